@@ -1,0 +1,117 @@
+//! Brings one file's bytes to disk: resumed, retried and checked.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+use std::thread;
+
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
+
+use crate::cache::has_size;
+use crate::client::{Client, Request};
+use crate::error::at;
+use crate::listing::Entry;
+use crate::{Error, Progress, Result};
+
+const CHUNK: usize = 256 << 10;
+
+pub(crate) struct Download<'a> {
+    pub client: &'a Client,
+    pub url: &'a str,
+    pub file: &'a str,
+    pub entry: &'a Entry,
+    pub hash: &'a str,
+    /// May hold the start of the file from an earlier run.
+    pub partial: &'a Path,
+}
+
+/// The bytes on disk so far.
+struct Received {
+    output: File,
+    length: u64,
+    hasher: Context,
+    /// Whether they came in more than one reply.
+    pieced: bool,
+}
+
+impl Download<'_> {
+    /// On success, `partial` is the whole file and has the right hash.
+    pub fn run(&self, progress: &mut dyn FnMut(Progress)) -> Result<()> {
+        // Second chance only for a pieced file, since its older piece may be what is wrong.
+        for _ in 0..2 {
+            let Received { hasher, pieced, .. } = self.complete(progress)?;
+            let hash: String = hasher.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+            // The size catches a second writer on a file system that ignores locks.
+            if hash == self.hash && has_size(self.partial, self.entry.size) {
+                return Ok(());
+            }
+            fs::remove_file(self.partial).map_err(at(self.partial))?;
+            if !pieced {
+                break;
+            }
+        }
+        Err(Error::Corrupt { file: self.file.to_owned() })
+    }
+
+    fn complete(&self, progress: &mut dyn FnMut(Progress)) -> Result<Received> {
+        let mut received = self.resume().map_err(at(self.partial))?;
+        let (mut retries, mut furthest) = (0, received.length);
+        while received.length < self.entry.size {
+            let Err(error) = self.receive(&mut received, progress) else { break };
+            // A poor connection may drop any number of times, so long as each try gets further.
+            if received.length > furthest {
+                (retries, furthest) = (0, received.length);
+            }
+            let Some(pause) = self.client.pause(&error, retries) else { return Err(error) };
+            progress(Progress::Retrying { file: self.file, cause: &error, pause });
+            thread::sleep(pause);
+            retries += 1;
+        }
+        Ok(received)
+    }
+
+    fn resume(&self) -> io::Result<Received> {
+        let mut output = File::options().read(true).append(true).create(true).open(self.partial)?;
+        let (mut hasher, mut length, mut chunk) = (self.hasher(), 0, vec![0; CHUNK]);
+        while let count @ 1.. = output.read(&mut chunk)? {
+            hasher.update(&chunk[..count]);
+            length += count as u64;
+        }
+        Ok(Received { output, length, hasher, pieced: length > 0 })
+    }
+
+    fn receive(&self, received: &mut Received, progress: &mut dyn FnMut(Progress)) -> Result<()> {
+        let (file, total) = (self.file, self.entry.size);
+        let request = Request { url: self.url, what: file, first_byte: received.length, deadline: None };
+        let response = self.client.get(&request)?;
+        if response.status() != 206 && received.length > 0 {
+            // The server ignored the range and sends the whole file.
+            *received = File::create(self.partial).and_then(|_| self.resume()).map_err(at(self.partial))?;
+        }
+        received.pieced = received.length > 0;
+        let mut body = response.into_body().into_reader().take(total - received.length);
+        let mut chunk = vec![0; CHUNK];
+        loop {
+            progress(Progress::Downloading { file, done: received.length, total });
+            if received.length == total {
+                return Ok(());
+            }
+            let bytes = match body.read(&mut chunk) {
+                Ok(0) => return Err(self.client.dropped(file, "the reply ended")),
+                Ok(count) => &chunk[..count],
+                Err(cause) => return Err(self.client.dropped(file, cause)),
+            };
+            received.output.write_all(bytes).map_err(at(self.partial))?;
+            received.hasher.update(bytes);
+            received.length += bytes.len() as u64;
+        }
+    }
+
+    fn hasher(&self) -> Context {
+        let mut hasher = Context::new(if self.hash.len() == 64 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
+        if !self.entry.is_large_file() {
+            hasher.update(format!("blob {}\0", self.entry.size).as_bytes());
+        }
+        hasher
+    }
+}

@@ -1,0 +1,73 @@
+//! The names that become parts of paths and addresses, and what each may hold.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// The hub's own limit on an owner's or a repository's name.
+const LONGEST_PART: usize = 96;
+
+/// `owner/repo[:quant]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelName {
+    repository: String,
+    quant: Option<String>,
+}
+
+impl ModelName {
+    /// `owner/repo`.
+    pub fn repository(&self) -> &str {
+        &self.repository
+    }
+
+    /// The tag after the colon, in capitals.
+    pub fn quant(&self) -> Option<&str> {
+        self.quant.as_deref()
+    }
+}
+
+impl FromStr for ModelName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        let invalid = |reason| Error::Name { name: name.to_owned(), reason };
+        let trimmed = name.trim();
+        let (repository, quant) = trimmed.split_once(':').map_or((trimmed, None), |(left, tag)| (left, Some(tag)));
+        let (owner, repo) = repository.split_once('/').ok_or_else(|| invalid("it needs an owner before a slash"))?;
+        if ![owner, repo].into_iter().chain(quant).all(is_name_part) {
+            return Err(invalid(
+                "each part is 1 to 96 letters, digits, `_`, `-` or `.`, with no `-` or `.` doubled or at an end",
+            ));
+        }
+        Ok(Self { repository: repository.to_owned(), quant: quant.map(str::to_ascii_uppercase) })
+    }
+}
+
+impl fmt::Display for ModelName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.repository)?;
+        self.quant.iter().try_for_each(|quant| write!(f, ":{quant}"))
+    }
+}
+
+/// The hub's rule. It bars `--`, which stands for the slash in the cache's folder names.
+fn is_name_part(part: &str) -> bool {
+    (1..=LONGEST_PART).contains(&part.len())
+        && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        && part.trim_matches(['-', '.']) == part
+        && !part.contains("--")
+        && !part.contains("..")
+}
+
+/// Whether `text` is a SHA-1 or a SHA-256 as the hub writes them.
+pub(crate) fn is_hash(text: &str) -> bool {
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
+
+/// Whether `path` stays inside the folder that it is joined to, on every system, and is safe to print.
+pub(crate) fn stays_inside(path: &str) -> bool {
+    // Windows drops trailing dots and spaces, so `.. ` climbs as `..` does.
+    !path.contains(|c: char| c.is_control() || c == '\\' || c == ':')
+        && path.split('/').all(|part| !part.trim_end_matches(['.', ' ']).is_empty())
+}
