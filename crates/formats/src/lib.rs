@@ -24,6 +24,7 @@ mod format;
 pub mod gguf;
 mod mapping;
 mod metadata;
+mod pending;
 mod random;
 pub mod safetensors;
 mod tensor;

@@ -3,14 +3,17 @@
 
 use std::fs;
 use std::ops::{Deref, Range};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 
 use crate::Fault;
 
 /// A whole file, read only.
-pub(crate) struct Mapping(Mmap);
+pub(crate) struct Mapping {
+    map: Mmap,
+    path: PathBuf,
+}
 
 impl Mapping {
     /// Maps a file that should be of the given `kind`, and refuses what a failed download leaves in its place.
@@ -28,8 +31,12 @@ impl Mapping {
         let map = unsafe { Mmap::map(&fs::File::open(path)?)? };
         match impostor(&map) {
             Some(found) => Err(Fault::OtherKind(found, kind)),
-            None => Ok(Self(map)),
+            None => Ok(Self { map, path: path.to_owned() }),
         }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// Drops the pages that hold `bytes` from resident memory. They are read again when touched.
@@ -38,7 +45,8 @@ impl Mapping {
         #[cfg(unix)]
         // SAFETY: the mapping is shared, read only and backed by a file, so its contents stay the same.
         // This is only advice, so a refusal is harmless.
-        let _ = unsafe { self.0.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, bytes.start, bytes.len()) };
+        let _ =
+            unsafe { self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, bytes.start, bytes.len()) };
     }
 }
 
@@ -46,7 +54,7 @@ impl Deref for Mapping {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.map
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::mapping::Mapping;
@@ -100,6 +101,14 @@ impl Tensor {
         self.storage.bytes().len()
     }
 
+    /// The file that the weights are mapped from, if they are.
+    pub fn file(&self) -> Option<&Path> {
+        match &self.storage {
+            Storage::Owned(_) => None,
+            Storage::Mapped(mapping, _) => Some(mapping.path()),
+        }
+    }
+
     /// The blocks of one row, with no promise of alignment.
     pub fn row(&self, index: usize) -> &[u8] {
         let size = self.format.row_bytes(self.columns());
@@ -109,7 +118,7 @@ impl Tensor {
     /// Every weight, row after row.
     pub fn to_f32(&self) -> Vec<f32> {
         let mut values = vec![0.0; self.element_count()];
-        for (index, out) in values.chunks_exact_mut(self.columns().max(1)).enumerate() {
+        for (index, out) in values.chunks_exact_mut(self.columns()).enumerate() {
             self.format.dequantize(self.row(index), out);
         }
         values
@@ -163,8 +172,8 @@ pub(crate) fn stored_size(name: &str, shape: &[usize], block_len: usize, block_b
     if !columns.is_multiple_of(block_len) {
         return Err(bad(format!("has rows of {columns} weights, but its type stores blocks of {block_len}")));
     }
-    // A zero would hide the size of the other dimensions.
-    let bound = shape.iter().try_fold(block_bytes, |size, &length| size.checked_mul(length.max(1)));
-    bound.ok_or_else(|| bad(format!("has the impossible shape {shape:?}")))?;
-    Ok(shape.iter().product::<usize>() / block_len * block_bytes)
+    // An empty tensor is refused because nothing would bound its other dimensions.
+    let count = shape.iter().try_fold(1usize, |count, &length| count.checked_mul(length)).filter(|&count| count > 0);
+    let size = count.and_then(|count| (count / block_len).checked_mul(block_bytes));
+    size.ok_or_else(|| bad(format!("has the impossible shape {shape:?}")))
 }
