@@ -1,0 +1,91 @@
+//! What a back end promises. The engine owns indices (pages, slots, positions); the back end owns the bytes.
+
+use crate::{Candidate, Program, Result, Step};
+
+pub trait Backend {
+    /// Prepares the whole program, or refuses it and names the op that it cannot run.
+    fn compile(&self, program: &Program, limits: Limits) -> Result<Box<dyn Executor>>;
+}
+
+/// Runs steps in the order in which they were submitted. Several may be in flight.
+///
+/// A row's output has the same bits whatever else is in the step, however its sequence was cut into steps, and
+/// whichever pages and slot hold its past.
+pub trait Executor: Send {
+    fn submit(&mut self, step: &Step) -> Result<Ticket>;
+    /// Every ticket must be waited for, once.
+    fn wait(&mut self, ticket: Ticket) -> Result<Outputs<'_>>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+/// The most that steps will ask for. A back end may take the memory only once it is used.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Rows in a step, over all its sequences.
+    pub rows: usize,
+    /// Pages in each pool.
+    pub pages: usize,
+    /// Slots of recurrent state.
+    pub slots: usize,
+    pub cache: CacheFormat,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { rows: 512, pages: 128, slots: 1, cache: CacheFormat::F16 }
+    }
+}
+
+/// How keys and values are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum CacheFormat {
+    /// Values past its range are stored as its largest.
+    #[default]
+    F16,
+    F32,
+}
+
+impl CacheFormat {
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::F16 => 2,
+            Self::F32 => 4,
+        }
+    }
+}
+
+/// A step's wanted rows, sequence after sequence, in the form that its [`Report`](crate::Report) asked for.
+#[derive(Clone, Copy, Debug)]
+pub enum Outputs<'a> {
+    Rows { values: &'a [f32], width: usize },
+    Top { candidates: &'a [Candidate], count: usize },
+}
+
+impl<'a> Outputs<'a> {
+    /// # Panics
+    /// If the step did not ask for rows.
+    pub fn values(self) -> &'a [f32] {
+        match self {
+            Self::Rows { values, .. } => values,
+            Self::Top { .. } => panic!("the step asked for candidates"),
+        }
+    }
+
+    /// # Panics
+    /// If the step did not ask for rows.
+    pub fn row(self, index: usize) -> &'a [f32] {
+        let (Self::Rows { width, .. } | Self::Top { count: width, .. }) = self;
+        &self.values()[index * width..][..width]
+    }
+
+    /// # Panics
+    /// If the step did not ask for candidates.
+    pub fn top(self, index: usize) -> &'a [Candidate] {
+        match self {
+            Self::Top { candidates, count } => &candidates[index * count..][..count],
+            Self::Rows { .. } => panic!("the step asked for rows"),
+        }
+    }
+}

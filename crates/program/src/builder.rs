@@ -1,0 +1,196 @@
+//! How a model writes its program. Ops cannot fail, so that they chain like a formula; the first disagreement between
+//! shapes is remembered, and [`Builder::finish`] reports it.
+
+use crate::{
+    Activation, Attend, CacheShape, CausalConv, Error, Expr, Finish, Linear, Node, Norm, Op, Program, Projection,
+    Result, Rope, RowSet, Shape, Value,
+};
+use std::cell::RefCell;
+use std::ops::{Add, Mul};
+use vicugna_formats::Tensor;
+
+#[derive(Default)]
+pub struct Builder {
+    program: RefCell<Program>,
+    first_fault: RefCell<Option<String>>,
+}
+
+/// A value under construction: one row for each token of a step.
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    builder: &'a Builder,
+    value: Value,
+}
+
+/// Stored keys and values, which any later layer may attend to.
+#[derive(Clone, Copy)]
+pub struct Cache(usize);
+
+impl Builder {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The rows of `table` that the step's tokens name.
+    pub fn embed(&self, table: &Tensor) -> Rows<'_> {
+        self.require_matrix(table);
+        self.push(Op::Embed(table.clone()), &[], table.columns())
+    }
+
+    /// Rows that the step brings ready.
+    pub fn input(&self, width: usize) -> Rows<'_> {
+        self.push(Op::Input, &[], width)
+    }
+
+    /// Stores `keys` and `values` of `heads` heads each. With a `window`, a row sees that many positions, its own
+    /// included.
+    pub fn cache(&self, keys: Rows, values: Rows, heads: usize, window: Option<usize>) -> Cache {
+        let (keys_width, values_width) = (keys.width(), values.width());
+        self.require(divides(heads, keys_width) && divides(heads, values_width), || {
+            format!("keys of width {keys_width} and values of width {values_width} do not make {heads} heads")
+        });
+        self.require(window != Some(0), || "an attention window of 0 sees nothing".into());
+        let mut program = self.program.borrow_mut();
+        let pool = program.pools.iter().position(|&pool| pool == window).unwrap_or_else(|| {
+            program.pools.push(window);
+            program.pools.len() - 1
+        });
+        let (heads, index) = (heads.max(1), program.caches.len());
+        let (key_width, value_width) = (keys_width / heads, values_width / heads);
+        program.caches.push(CacheShape { heads, key_width, value_width, pool });
+        program.nodes.push(Node { op: Op::KvWrite(index), inputs: vec![keys.value, values.value], outputs: vec![] });
+        Cache(index)
+    }
+
+    /// The program that gives the wanted rows of `output`.
+    pub fn finish(&self, output: Rows) -> Result<Program> {
+        if let Some(fault) = self.first_fault.take() {
+            return Err(Error::Shape(fault));
+        }
+        let mut program = self.program.take();
+        program.end_with(output.value);
+        Ok(program)
+    }
+
+    fn push(&self, op: Op, inputs: &[Rows], width: usize) -> Rows<'_> {
+        self.require(width > 0, || format!("{} has no columns", op.name()));
+        let inputs = inputs.iter().map(|rows| rows.value).collect();
+        Rows { builder: self, value: self.program.borrow_mut().push(op, inputs, Shape { rows: RowSet::All, width }) }
+    }
+
+    fn require(&self, holds: bool, fault: impl FnOnce() -> String) {
+        if !holds {
+            self.first_fault.borrow_mut().get_or_insert_with(fault);
+        }
+    }
+
+    fn require_matrix(&self, tensor: &Tensor) {
+        self.require(matches!(tensor.shape(), [(1..), (1..)]), || format!("{} is no matrix", describe(tensor)));
+    }
+}
+
+impl Rows<'_> {
+    pub fn width(self) -> usize {
+        self.builder.program.borrow().shape(self.value).width
+    }
+
+    /// Names this value as a place where the program can be cut.
+    pub fn mark(self, name: impl Into<String>) -> Self {
+        self.builder.program.borrow_mut().marks.push((name.into(), self.value));
+        self
+    }
+
+    pub fn linear(self, weight: &Tensor, bias: Option<&Tensor>) -> Self {
+        self.builder.require_matrix(weight);
+        self.require_fit(weight, weight.columns() == self.width());
+        if let Some(bias) = bias {
+            let fault = || format!("{} does not fit {}", describe(bias), describe(weight));
+            self.builder.require(bias.shape() == [weight.rows()], fault);
+        }
+        let projection = Projection { weight: weight.clone(), bias: bias.map(|bias| bias.to_f32().into()) };
+        let linear = Linear { norm: None, projections: vec![projection], finish: Finish::Separate };
+        self.builder.push(Op::Linear(linear), &[self], weight.rows())
+    }
+
+    /// Normalises each run of as many columns as `weight` has: the whole row, or every head.
+    pub fn rms_norm(self, weight: &Tensor, epsilon: f32) -> Self {
+        self.require_fit(weight, weight.shape().len() == 1 && divides(weight.columns(), self.width()));
+        self.same_width(Op::Norm(Norm { weight: weight.to_f32().into(), epsilon }))
+    }
+
+    pub fn rope(self, rope: &Rope) -> Self {
+        let (width, head, turned) = (self.width(), rope.head_width, 2 * rope.frequencies.len());
+        self.builder.require(divides(head, width) && turned <= head, || {
+            format!("cannot turn {turned} columns of heads of width {head} in rows of width {width}")
+        });
+        self.same_width(Op::Rope(rope.clone()))
+    }
+
+    /// Attends to `cache` with these rows as the queries.
+    pub fn attend(self, cache: Cache, scale: f32) -> Self {
+        let CacheShape { heads, key_width, value_width, .. } = self.builder.program.borrow().caches[cache.0];
+        let width = self.width();
+        self.builder.require(divides(heads * key_width, width), || {
+            format!("queries of width {width} cannot share {heads} key heads of width {key_width}")
+        });
+        let query_heads = width / key_width.max(1);
+        self.builder.push(Op::Attend(Attend { cache: cache.0, scale }), &[self], query_heads * value_width)
+    }
+
+    /// `weight` is `[width, taps]`.
+    pub fn causal_conv(self, weight: &Tensor) -> Self {
+        self.builder.require_matrix(weight);
+        self.require_fit(weight, weight.rows() == self.width());
+        self.same_width(Op::CausalConv(CausalConv { weight: weight.to_f32().into(), taps: weight.columns() }))
+    }
+
+    pub fn activate(self, activation: Activation) -> Self {
+        self.same_width(Op::Map(Expr::Apply(activation, Box::new(Expr::Input(0)))))
+    }
+
+    fn same_width(self, op: Op) -> Self {
+        self.builder.push(op, &[self], self.width())
+    }
+
+    fn zip(self, other: Self, join: fn(Box<Expr>, Box<Expr>) -> Expr) -> Self {
+        let (left, right) = (self.width(), other.width());
+        self.builder.require(left == right, || format!("cannot combine rows of widths {left} and {right}"));
+        self.builder.push(Op::Map(join(Box::new(Expr::Input(0)), Box::new(Expr::Input(1)))), &[self, other], left)
+    }
+
+    fn require_fit(self, weight: &Tensor, fits: bool) {
+        self.builder.require(fits, || format!("{} does not fit rows of width {}", describe(weight), self.width()));
+    }
+}
+
+impl Add for Rows<'_> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.zip(other, Expr::Add)
+    }
+}
+
+impl Mul for Rows<'_> {
+    type Output = Self;
+
+    fn mul(self, other: Self) -> Self {
+        self.zip(other, Expr::Mul)
+    }
+}
+
+impl Mul<f32> for Rows<'_> {
+    type Output = Self;
+
+    fn mul(self, factor: f32) -> Self {
+        self.same_width(Op::Map(Expr::Mul(Box::new(Expr::Input(0)), Box::new(Expr::Constant(factor)))))
+    }
+}
+
+fn divides(part: usize, whole: usize) -> bool {
+    part > 0 && whole.is_multiple_of(part)
+}
+
+fn describe(tensor: &Tensor) -> String {
+    format!("tensor `{}` of shape {:?}", tensor.name(), tensor.shape())
+}

@@ -1,0 +1,151 @@
+//! Each op against the reference.
+
+use super::samples::{Precision, Samples, VOCABULARY, hybrid_model, rope};
+use super::schedule::whole_step;
+use super::{Outcome, close, run_alone};
+use crate::{Activation, Backend, Builder, CacheFormat, Limits, Pairing, Program, Reference, Result, Rows, Step};
+use vicugna_formats::{Format, Tensor};
+
+/// For arithmetic in f32, summed in any order.
+const FLOAT_TOLERANCE: f32 = 2e-4;
+
+pub fn products(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(1);
+    for format in Format::ALL {
+        let odd_width = (600 / format.block_len() + 1) * format.block_len();
+        let mut weights = vec![samples.matrix(format, 70, format.block_len()), samples.matrix(format, 33, odd_width)];
+        if format.block_len() > 1 {
+            weights.push(Samples::extreme_matrix(format, odd_width));
+        }
+        for weight in weights {
+            let bias = samples.vector(weight.rows());
+            let program = on_rows(weight.columns(), |_, x| x.linear(&weight, Some(&bias)))?;
+            for rows in [1, 2, 3, 4, 5, 8, 19] {
+                let what = format_args!("{format} {:?} by {rows} rows", weight.shape());
+                let input = samples.exact_rows(rows, weight.columns());
+                compare(what, backend, &program, rows, input, CacheFormat::F32, FLOAT_TOLERANCE)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Inputs may be rounded to 8 bits, but an outlier must spoil only its own run of the row.
+pub fn rounded_products(backend: &dyn Backend) -> Outcome {
+    let (mut samples, width) = (Samples::new(2), 1024);
+    for format in Format::ALL {
+        let weight = samples.matrix(format, 16, width);
+        let program = on_rows(width, |_, x| x.linear(&weight, None))?;
+        let mut input = samples.values(3 * width);
+        input[5] = 4.0;
+        input[width..width + 256].fill(0.0);
+        input[2 * width..2 * width + 256].fill(1e-42);
+        compare(format, backend, &program, 3, input, CacheFormat::F32, 0.05)?;
+    }
+    Ok(())
+}
+
+pub fn embeddings(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(3);
+    for format in Format::ALL {
+        let net = Builder::new();
+        let program = net.finish(net.embed(&samples.matrix(format, 5, 256)))?;
+        let [got, expected] = [backend, &Reference].map(|backend| run_alone(backend, &program, &[4, 0, 2, 4]));
+        close(format, &got?, &expected?, 1e-6)?;
+    }
+    Ok(())
+}
+
+pub fn row_ops(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(4);
+    for head in [6, 64, 100] {
+        let (width, rows) = (3 * head, 70);
+        let (whole, per_head) = (samples.vector(width), samples.vector(head));
+        let programs = [
+            ("norm", on_rows(width, |_, x| x.rms_norm(&whole, 1e-5))?),
+            ("norm per head", on_rows(width, |_, x| x.rms_norm(&per_head, 0.5) + x)?),
+            ("adjacent rope", on_rows(width, |_, x| x.rope(&rope(head, head / 2, Pairing::Adjacent)))?),
+            ("partial rope", on_rows(width, |_, x| x.rope(&rope(head, head / 3, Pairing::Halves)) * x)?),
+            ("map", on_rows(width, |_, x| (x * 100.0).activate(Activation::Silu) * x + x * x)?),
+        ];
+        for (name, program) in programs {
+            let what = format_args!("{name} on heads of {head}");
+            compare(what, backend, &program, rows, samples.values(rows * width), CacheFormat::F32, FLOAT_TOLERANCE)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn attention(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(5);
+    let cases = [
+        // Query heads, cache heads, key width, value width, window, rows.
+        (1, 1, 64, 64, None, 1),
+        (6, 2, 128, 128, None, 37),
+        (7, 1, 10, 40, None, 45),
+        (2, 2, 8, 8, None, 530),
+        (2, 1, 8, 8, Some(70), 400),
+        (1, 1, 8, 8, Some(1), 5),
+    ];
+    for (case, cache) in cases.into_iter().flat_map(|case| [(case, CacheFormat::F16), (case, CacheFormat::F32)]) {
+        let (query_heads, heads, key_width, value_width, window, rows) = case;
+        // Products with one nonzero term round alike everywhere, so every back end stores the same keys and values.
+        let mut spread = |width: usize| {
+            let picks = samples.values(width).into_iter().enumerate();
+            let rows = picks.flat_map(|(row, factor)| (0..16).map(move |at| if at == row % 16 { factor } else { 0.0 }));
+            Tensor::from_f32("spread", &[width, 16], &rows.collect::<Vec<f32>>())
+        };
+        let weights = [query_heads * key_width, heads * key_width, heads * value_width].map(&mut spread);
+        let program = on_rows(16, |net, x| {
+            let [queries, keys, values] = weights.each_ref().map(|weight| x.linear(weight, None));
+            queries.attend(net.cache(keys, values, heads, window), 0.7)
+        })?;
+        let what = format_args!("{case:?} in {cache:?}");
+        compare(what, backend, &program, rows, samples.values(rows * 16), cache, FLOAT_TOLERANCE)?;
+    }
+    Ok(())
+}
+
+pub fn causal_conv(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(6);
+    for (width, taps) in [(5, 1), (37, 4)] {
+        let weight = samples.matrix(Format::F32, width, taps);
+        let program = on_rows(width, |_, x| x.causal_conv(&weight))?;
+        let what = format_args!("{taps} taps");
+        compare(what, backend, &program, 9, samples.values(9 * width), CacheFormat::F32, FLOAT_TOLERANCE)?;
+    }
+    Ok(())
+}
+
+pub fn whole_model(backend: &dyn Backend) -> Outcome {
+    for (precision, length, tolerance) in [(Precision::Float, 60, 5e-3), (Precision::Mixed, 7, 0.25)] {
+        let program = hybrid_model(precision);
+        let tokens: Vec<u32> = (0..length).map(|index| index * 7 % VOCABULARY as u32).collect();
+        let [got, expected] = [backend, &Reference].map(|backend| run_alone(backend, &program, &tokens));
+        close(format_args!("{precision:?}"), &got?, &expected?, tolerance)?;
+    }
+    Ok(())
+}
+
+pub fn on_rows(width: usize, body: impl for<'n> FnOnce(&'n Builder, Rows<'n>) -> Rows<'n>) -> Result<Program> {
+    let net = Builder::new();
+    net.finish(body(&net, net.input(width)))
+}
+
+fn compare(
+    what: impl std::fmt::Display,
+    backend: &dyn Backend,
+    program: &Program,
+    rows: usize,
+    input: Vec<f32>,
+    cache: CacheFormat,
+    tolerance: f32,
+) -> Outcome {
+    let step = Step { rows: input, ..whole_step(program, rows) };
+    let run = |backend: &dyn Backend| -> Result<Vec<f32>> {
+        let mut executor = backend.compile(program, Limits { rows, cache, ..Limits::default() })?;
+        let ticket = executor.submit(&step)?;
+        Ok(executor.wait(ticket)?.values().to_vec())
+    };
+    close(what, &run(backend)?, &run(&Reference)?, tolerance)
+}

@@ -1,0 +1,126 @@
+//! Seeded weights, inputs and models.
+
+use crate::{Activation, Builder, Pairing, Program, Rope, Rows};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use vicugna_formats::{Format, Tensor};
+
+pub const VOCABULARY: usize = 50;
+
+pub struct Samples(StdRng);
+
+impl Samples {
+    pub fn new(seed: u64) -> Self {
+        Self(StdRng::seed_from_u64(seed))
+    }
+
+    pub fn values(&mut self, count: usize) -> Vec<f32> {
+        (0..count).map(|_| self.0.random_range(-1.5..1.5)).collect()
+    }
+
+    /// Rows that survive rounding to 8 bits in runs of 32 or more. Some are all of the largest size, which tries
+    /// a kernel's integer sums for overflow.
+    pub fn exact_rows(&mut self, rows: usize, width: usize) -> Vec<f32> {
+        let mut code = |row: usize, column: usize| match row % 5 {
+            3 => 127,
+            4 => -127,
+            _ if column % 32 == row % 32 => 127,
+            _ => self.0.random_range(-127..=127),
+        };
+        let step = |row: usize, column: usize| 1.0 / (32 << ((row + column / 256) % 3)) as f32;
+        (0..rows * width).map(|at| code(at / width, at % width) as f32 * step(at / width, at % width)).collect()
+    }
+
+    pub fn vector(&mut self, width: usize) -> Tensor {
+        Tensor::from_f32("vector", &[width], &self.values(width))
+    }
+
+    pub fn matrix(&mut self, format: Format, rows: usize, columns: usize) -> Tensor {
+        let bytes = (0..rows).flat_map(|_| format.random_row(columns, self.0.random())).collect();
+        Tensor::from_bytes("matrix", format, &[rows, columns], bytes).expect("whole rows")
+    }
+
+    /// Rows of one repeated byte reach the largest and the smallest codes and scales of every block format.
+    pub fn extreme_matrix(format: Format, columns: usize) -> Tensor {
+        let fills = [0x00, 0xff, 0x7f, 0x80, 0x81];
+        let row = |fill: u8| {
+            let mut block = vec![fill; format.block_bytes()];
+            // A fill of ones makes the f16 fields NaN, so find them by their effect and give them a small value.
+            let mut values = vec![0.0; format.block_len()];
+            for field in (0..block.len()).step_by(2) {
+                let mut probe = vec![0x11; block.len()];
+                probe[field..field + 2].copy_from_slice(&half::f16::NAN.to_le_bytes());
+                format.dequantize(&probe, &mut values);
+                if values.iter().any(|value| value.is_nan()) {
+                    block[field..field + 2].copy_from_slice(&half::f16::from_f32(0.01).to_le_bytes());
+                }
+            }
+            block.repeat(columns / format.block_len())
+        };
+        let bytes = fills.into_iter().flat_map(row).collect();
+        Tensor::from_bytes("extremes", format, &[fills.len(), columns], bytes).expect("whole rows")
+    }
+}
+
+pub fn rope(head_width: usize, pairs: usize, pairing: Pairing) -> Rope {
+    let frequencies = (0..pairs).map(|pair| 1e4f32.powf(-(pair as f32) / pairs as f32)).collect();
+    Rope { head_width, pairing, frequencies }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Precision {
+    /// Narrow, with f32 weights: results can be compared closely.
+    Float,
+    /// Every format, with several in each fused product.
+    Mixed,
+}
+
+/// A small model with every op: full attention, windowed attention and a convolution, each followed by a gated MLP.
+/// It can be cut at `layer.1` and `layer.2`.
+pub fn hybrid_model(precision: Precision) -> Program {
+    let (width, formats) = match precision {
+        Precision::Float => (32, &[Format::F32][..]),
+        Precision::Mixed => (256, &Format::ALL[..]),
+    };
+    let net = Builder::new();
+    let mut model = Hybrid { samples: Samples::new(7), formats, next_format: 0 };
+    let mut x = net.embed(&model.samples.matrix(Format::F16, VOCABULARY, width)) * 16.0;
+    for layer in 0..3 {
+        let h = model.norm(x.mark(format!("layer.{layer}")), width);
+        let mixed = match layer {
+            0 => model.attention(&net, h, None),
+            1 => h.causal_conv(&model.samples.matrix(Format::F32, width, 4)) * 8.0,
+            _ => model.attention(&net, h, Some(40)),
+        };
+        x = x + model.linear(mixed, width);
+        let h = model.norm(x, width);
+        let gated = model.linear(h, width).activate(Activation::Silu) * model.linear(h, width);
+        x = x + model.linear(gated, width);
+    }
+    let h = model.norm(x, width);
+    net.finish(model.linear(h, VOCABULARY)).expect("shapes that agree")
+}
+
+struct Hybrid<'a> {
+    samples: Samples,
+    formats: &'a [Format],
+    next_format: usize,
+}
+
+impl Hybrid<'_> {
+    fn linear<'n>(&mut self, x: Rows<'n>, width: usize) -> Rows<'n> {
+        self.next_format += 1;
+        let weight = self.samples.matrix(self.formats[self.next_format % self.formats.len()], width, x.width());
+        x.linear(&weight, self.next_format.is_multiple_of(2).then(|| self.samples.vector(width)).as_ref())
+    }
+
+    fn norm<'n>(&mut self, x: Rows<'n>, width: usize) -> Rows<'n> {
+        x.rms_norm(&self.samples.vector(width), 1e-5)
+    }
+
+    fn attention<'n>(&mut self, net: &Builder, h: Rows<'n>, window: Option<usize>) -> Rows<'n> {
+        let (width, head) = (h.width(), h.width() / 4);
+        let [queries, keys, values] = [width, width / 2, width / 2].map(|width| self.linear(h, width));
+        let [queries, keys] = [queries, keys].map(|x| self.norm(x, head).rope(&rope(head, head / 2, Pairing::Halves)));
+        queries.attend(net.cache(keys, values, 2, window), (head as f32).powf(-0.5))
+    }
+}

@@ -1,0 +1,45 @@
+//! Most of the last layer, and the whole output head, matter only for the wanted rows.
+
+use crate::{Node, Op, Program, RowSet, Shape, Value};
+use std::collections::HashMap;
+
+/// Moves the picking of wanted rows as early as it can go.
+pub fn narrow_to_wanted_rows(program: &mut Program) {
+    let needs_all = values_that_need_all_rows(program);
+    let mut narrowed: HashMap<Value, Value> = HashMap::new();
+    for mut node in std::mem::take(&mut program.nodes) {
+        if runs_on_all_rows(&node, &needs_all) {
+            program.nodes.push(node);
+            continue;
+        }
+        for input in &mut node.inputs {
+            let (whole, shape) = (*input, Shape { rows: RowSet::Wanted, ..program.shape(*input) });
+            *input = *narrowed.entry(whole).or_insert_with(|| program.push(Op::Rows, vec![whole], shape));
+        }
+        if matches!(node.op, Op::Rows) {
+            narrowed.insert(node.outputs[0], node.inputs[0]);
+            continue;
+        }
+        for &output in &node.outputs {
+            program.shapes[output.0].rows = RowSet::Wanted;
+            narrowed.insert(output, output);
+        }
+        program.nodes.push(node);
+    }
+    program.output = narrowed[&program.output];
+}
+
+fn values_that_need_all_rows(program: &Program) -> Vec<bool> {
+    let mut needs_all = vec![false; program.shapes.len()];
+    for node in program.nodes.iter().rev() {
+        if runs_on_all_rows(node, &needs_all) {
+            node.inputs.iter().for_each(|input| needs_all[input.0] = true);
+        }
+    }
+    needs_all
+}
+
+fn runs_on_all_rows(node: &Node, needs_all: &[bool]) -> bool {
+    matches!(node.op, Op::Input | Op::Embed(_) | Op::KvWrite(_) | Op::CausalConv(_))
+        || node.outputs.iter().any(|output| needs_all[output.0])
+}

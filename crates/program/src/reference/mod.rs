@@ -1,0 +1,143 @@
+//! The plain interpreter: slow, and as close to each op's formula as code can be.
+
+mod formulas;
+
+use crate::{
+    Attend, Backend, CacheFormat, Chore, Executor, Finish, Histories, Immediate, Interpreter, Limits, Node, Op,
+    PAGE_TOKENS, PageId, Program, Result, RowSet, Sequence, Step,
+};
+use half::f16;
+use std::collections::HashMap;
+
+/// The back end that others are compared with. It runs a program as given, with no pass applied.
+pub struct Reference;
+
+impl Backend for Reference {
+    fn compile(&self, program: &Program, limits: Limits) -> Result<Box<dyn Executor>> {
+        let histories = program.nodes.iter().filter_map(|node| match &node.op {
+            Op::CausalConv(conv) => {
+                let width = program.shape(node.inputs[0]).width;
+                Some((node.outputs[0].0, Histories::new(limits.slots, conv.taps - 1, width)))
+            }
+            _ => None,
+        });
+        let state = State { format: limits.cache, pages: HashMap::new(), histories: histories.collect() };
+        Ok(Box::new(Immediate::new(Machine { program: program.clone(), state }, program, limits)))
+    }
+}
+
+type Matrix = Vec<Vec<f32>>;
+
+struct Machine {
+    program: Program,
+    state: State,
+}
+
+struct State {
+    format: CacheFormat,
+    /// By cache and page: the key and the value of each position.
+    pages: HashMap<(usize, PageId), [[Vec<f32>; 2]; PAGE_TOKENS]>,
+    /// By the convolution's output value.
+    histories: HashMap<usize, Histories>,
+}
+
+impl Interpreter for Machine {
+    fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()> {
+        for &chore in &step.chores {
+            self.state.do_chore(&self.program, chore);
+        }
+        let mut values = vec![Matrix::new(); self.program.shapes.len()];
+        for node in &self.program.nodes {
+            let inputs: Vec<&Matrix> = node.inputs.iter().map(|input| &values[input.0]).collect();
+            let results = self.state.evaluate(&self.program, step, node, &inputs);
+            for (output, result) in node.outputs.iter().zip(results) {
+                values[output.0] = result;
+            }
+        }
+        *output = values[self.program.output.0].concat();
+        Ok(())
+    }
+}
+
+impl State {
+    fn do_chore(&mut self, program: &Program, chore: Chore) {
+        self.histories.values_mut().for_each(|histories| histories.do_chore(chore));
+        if let Chore::CopyPage { pool, from, to } = chore {
+            for cache in (0..program.caches.len()).filter(|&cache| program.caches[cache].pool == pool) {
+                let page = self.pages.entry((cache, from)).or_default().clone();
+                self.pages.insert((cache, to), page);
+            }
+        }
+    }
+
+    fn evaluate(&mut self, program: &Program, step: &Step, node: &Node, inputs: &[&Matrix]) -> Vec<Matrix> {
+        let shape = program.shape(*node.outputs.first().unwrap_or_else(|| &node.inputs[0]));
+        let placed = || step.places(shape.rows).zip(inputs[0]);
+        let result = match &node.op {
+            Op::Input => step.rows.chunks(shape.width).map(<[f32]>::to_vec).collect(),
+            Op::Embed(table) => step.tokens.iter().map(|&token| formulas::row(table, token as usize)).collect(),
+            Op::Linear(linear) => {
+                let mut products = formulas::products(linear, inputs[0]);
+                match linear.finish {
+                    Finish::Separate => return products,
+                    Finish::Residual => formulas::zip(inputs[1], &products.remove(0), |x, p| x + p),
+                    Finish::Gate(activation) => {
+                        formulas::zip(&products[0], &products[1], |gate, up| formulas::activate(activation, gate) * up)
+                    }
+                }
+            }
+            Op::Norm(norm) => inputs[0].iter().map(|x| formulas::norm(norm, x)).collect(),
+            Op::Rope(rope) => placed().map(|((_, position), x)| formulas::rope(rope, position, x)).collect(),
+            Op::Map(expr) => {
+                let entry = |row: usize, column: usize| formulas::map(expr, &|input| inputs[input][row][column]);
+                (0..inputs[0].len()).map(|row| (0..shape.width).map(|column| entry(row, column)).collect()).collect()
+            }
+            Op::Rows => {
+                let segments = step.segments(RowSet::All);
+                segments.flat_map(|(sequence, rows)| inputs[0][rows.end - sequence.wanted..rows.end].to_vec()).collect()
+            }
+            Op::KvWrite(cache) => {
+                for (((sequence, position), key), value) in placed().zip(inputs[1]) {
+                    let stored = [key, value].map(|row| row.iter().map(|&x| self.as_stored(x)).collect());
+                    *self.entry(program, *cache, sequence, position) = stored;
+                }
+                return Vec::new();
+            }
+            Op::Attend(attend) => {
+                placed().map(|((sequence, at), query)| self.attend(program, *attend, sequence, at, query)).collect()
+            }
+            Op::CausalConv(conv) => {
+                let histories = self.histories.get_mut(&node.outputs[0].0).expect("made when compiling");
+                let segments = step.segments(RowSet::All).flat_map(|(sequence, rows)| {
+                    formulas::causal_conv(conv, histories.extend(sequence, &inputs[0][rows].concat()), shape.width)
+                });
+                segments.collect()
+            }
+        };
+        vec![result]
+    }
+
+    fn attend(&mut self, program: &Program, op: Attend, sequence: &Sequence, position: usize, x: &[f32]) -> Vec<f32> {
+        let shape = program.caches[op.cache];
+        let first = program.pools[shape.pool].map_or(0, |window| (position + 1).saturating_sub(window));
+        let seen: Vec<_> = (first..=position).map(|at| self.entry(program, op.cache, sequence, at).clone()).collect();
+        formulas::attend(shape, op.scale, x, &seen)
+    }
+
+    /// A position that was never written holds zeros.
+    fn entry(&mut self, program: &Program, cache: usize, sequence: &Sequence, position: usize) -> &mut [Vec<f32>; 2] {
+        let shape = program.caches[cache];
+        let page = sequence.pages[shape.pool][position / PAGE_TOKENS];
+        let entry = &mut self.pages.entry((cache, page)).or_default()[position % PAGE_TOKENS];
+        entry[0].resize(shape.heads * shape.key_width, 0.0);
+        entry[1].resize(shape.heads * shape.value_width, 0.0);
+        entry
+    }
+
+    fn as_stored(&self, x: f32) -> f32 {
+        match self.format {
+            CacheFormat::F16 => f16::from_f32(x.clamp(f16::MIN.to_f32(), f16::MAX.to_f32())).to_f32(),
+            CacheFormat::F32 => x,
+        }
+    }
+}

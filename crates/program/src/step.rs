@@ -1,0 +1,180 @@
+//! One unit of work: bookkeeping first, then some rows of some sequences.
+
+use crate::{Error, Limits, Op, Program, Result, RowSet};
+use std::ops::Range;
+
+/// Positions in a page of keys and values.
+pub const PAGE_TOKENS: usize = 32;
+
+pub type PageId = u32;
+
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    /// Done in order, before any row runs.
+    pub chores: Vec<Chore>,
+    pub sequences: Vec<Sequence>,
+    /// One for each row, sequence after sequence, if the program embeds tokens.
+    pub tokens: Vec<u32>,
+    /// Ready rows, if the program takes them.
+    pub rows: Vec<f32>,
+    pub report: Report,
+}
+
+/// One sequence's share of a step.
+#[derive(Clone, Debug, Default)]
+pub struct Sequence {
+    /// The position of its first row. Position 0 starts from empty recurrent state.
+    pub position: usize,
+    pub rows: usize,
+    /// How many of its last rows are reported.
+    pub wanted: usize,
+    /// How many of its last rows are guesses. Recurrent state passes over them only after [`Chore::Accept`]; their
+    /// keys and values are stored, and a later step simply writes over those that were wrong.
+    pub proposed: usize,
+    /// For each pool, the page that holds each run of [`PAGE_TOKENS`] positions, from position 0 on. Entries wholly
+    /// behind the pool's window are not read. Pages that this step writes must be the sequence's own.
+    pub pages: Vec<Vec<PageId>>,
+    /// Its slot of recurrent state.
+    pub slot: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Chore {
+    /// Advances a slot over the first `rows` of the rows last proposed in it, and forgets the others.
+    Accept {
+        slot: usize,
+        rows: usize,
+    },
+    CopyPage {
+        pool: usize,
+        from: PageId,
+        to: PageId,
+    },
+    /// Saves, restores or forks recurrent state.
+    CopyState {
+        from: usize,
+        to: usize,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Report {
+    /// The wanted rows whole: logits, or hidden states.
+    #[default]
+    Rows,
+    /// The [largest entries](crate::top_candidates) of each wanted row, at most this many.
+    Top(usize),
+}
+
+impl Sequence {
+    /// The positions of this sequence's rows in a value.
+    pub fn positions(&self, set: RowSet) -> Range<usize> {
+        let end = self.position + self.rows;
+        match set {
+            RowSet::All => self.position..end,
+            RowSet::Wanted => end - self.wanted..end,
+        }
+    }
+}
+
+impl Step {
+    pub fn row_count(&self, set: RowSet) -> usize {
+        self.sequences.iter().map(|sequence| sequence.positions(set).len()).sum()
+    }
+
+    /// Each sequence, with the rows that it has in a value.
+    pub fn segments(&self, set: RowSet) -> impl Iterator<Item = (&Sequence, Range<usize>)> {
+        self.sequences.iter().scan(0, move |next, sequence| {
+            let start = std::mem::replace(next, *next + sequence.positions(set).len());
+            Some((sequence, start..*next))
+        })
+    }
+
+    /// The sequence and the position of each row of a value.
+    pub fn places(&self, set: RowSet) -> impl Iterator<Item = (&Sequence, usize)> {
+        self.sequences.iter().flat_map(move |sequence| sequence.positions(set).map(move |at| (sequence, at)))
+    }
+
+    /// Checks every index, so that a back end can trust them.
+    pub fn validate(&self, program: &Program, limits: Limits) -> Result<()> {
+        for (index, sequence) in self.sequences.iter().enumerate() {
+            let Sequence { position, rows, wanted, proposed, .. } = *sequence;
+            ensure(rows <= limits.rows && wanted.max(proposed) <= rows && position <= u32::MAX as usize, || {
+                format!("sequence {index} has {rows} rows at {position}, {wanted} wanted and {proposed} proposed")
+            })?;
+        }
+        let rows = self.row_count(RowSet::All);
+        ensure(rows <= limits.rows, || format!("{rows} rows, but the limit is {}", limits.rows))?;
+        self.validate_inputs(program, rows)?;
+        self.validate_pages(program, limits)?;
+        self.validate_slots(program, limits)
+    }
+
+    fn validate_inputs(&self, program: &Program, rows: usize) -> Result<()> {
+        for node in &program.nodes {
+            match &node.op {
+                Op::Input => {
+                    let (given, needed) = (self.rows.len(), rows * program.shape(node.outputs[0]).width);
+                    ensure(given == needed, || format!("{given} input values, but its rows need {needed}"))?;
+                }
+                Op::Embed(table) => {
+                    ensure(self.tokens.len() == rows, || format!("{} tokens for {rows} rows", self.tokens.len()))?;
+                    let (largest, size) = (self.tokens.iter().max().map_or(0, |&token| token as usize), table.rows());
+                    ensure(largest < size, || format!("token {largest} is outside the vocabulary of {size}"))?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn validate_pages(&self, program: &Program, limits: Limits) -> Result<()> {
+        let exists = |page: &PageId| (*page as usize) < limits.pages;
+        let mut written = Vec::new();
+        for (pool, window) in program.pools.iter().enumerate() {
+            for (index, sequence) in self.sequences.iter().enumerate().filter(|(_, sequence)| sequence.rows > 0) {
+                let first_seen = window.map_or(0, |window| (sequence.position + 1).saturating_sub(window));
+                let end = (sequence.position + sequence.rows).div_ceil(PAGE_TOKENS);
+                let table = sequence.pages.get(pool).map_or(&[][..], Vec::as_slice);
+                let used = table.get(first_seen / PAGE_TOKENS..end);
+                ensure(used.is_some_and(|used| used.iter().all(exists)), || {
+                    format!("sequence {index} lacks a page in pool {pool}")
+                })?;
+                written.extend(table[sequence.position / PAGE_TOKENS..end].iter().map(|&page| (pool, page)));
+            }
+        }
+        ensure(all_differ(written), || "a page is written twice".into())?;
+        self.chores.iter().try_for_each(|chore| match chore {
+            Chore::CopyPage { pool, from, to } => {
+                ensure(*pool < program.pools.len() && exists(from) && exists(to), || {
+                    format!("{chore:?} is out of range")
+                })
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn validate_slots(&self, program: &Program, limits: Limits) -> Result<()> {
+        if !program.is_recurrent() {
+            return Ok(());
+        }
+        let slots: Vec<usize> = self.sequences.iter().map(|sequence| sequence.slot).collect();
+        let of_chores = self.chores.iter().filter_map(|chore| match *chore {
+            Chore::Accept { slot, .. } => Some(slot),
+            Chore::CopyState { from, to } => Some(from.max(to)),
+            Chore::CopyPage { .. } => None,
+        });
+        let largest = of_chores.chain(slots.iter().copied()).max();
+        ensure(largest < Some(limits.slots), || format!("there are only {} slots", limits.slots))?;
+        ensure(all_differ(slots), || "two sequences share a slot".into())
+    }
+}
+
+fn all_differ<T: Ord>(mut items: Vec<T>) -> bool {
+    items.sort_unstable();
+    items.windows(2).all(|pair| pair[0] != pair[1])
+}
+
+fn ensure(holds: bool, fault: impl FnOnce() -> String) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Step(fault())) }
+}

@@ -1,0 +1,73 @@
+use vicugna_formats::Tensor;
+use vicugna_program::conformance::{self, Precision, hybrid_model, run_alone};
+use vicugna_program::passes::{Buffers, cut, optimize};
+use vicugna_program::{Backend, Builder, Executor, Finish, Limits, Op, Program, Reference, Result, RowSet};
+
+struct Optimized;
+
+impl Backend for Optimized {
+    fn compile(&self, program: &Program, limits: Limits) -> Result<Box<dyn Executor>> {
+        Reference.compile(&optimize(program), limits)
+    }
+}
+
+#[test]
+fn the_reference_conforms_on_optimized_programs() {
+    assert_eq!(conformance::failures(&Optimized), Vec::<String>::new());
+}
+
+#[test]
+fn optimizing_changes_no_bit() {
+    let (program, tokens) = (hybrid_model(Precision::Float), [3, 1, 4, 1, 5, 9, 2, 6]);
+    assert_eq!(run_alone(&Optimized, &program, &tokens).unwrap(), run_alone(&Reference, &program, &tokens).unwrap());
+}
+
+#[test]
+fn a_layer_becomes_four_products_and_the_last_runs_on_wanted_rows() {
+    let program = optimize(&hybrid_model(Precision::Float));
+    let products: Vec<_> = program
+        .nodes
+        .iter()
+        .filter_map(|node| match &node.op {
+            Op::Linear(linear) => {
+                let rows = program.shape(node.outputs[0]).rows;
+                Some((linear.projections.len(), linear.norm.is_some(), linear.finish == Finish::Residual, rows))
+            }
+            _ => None,
+        })
+        .collect();
+    let first_layer = [(3, true, false), (1, false, true), (2, true, false), (1, false, true)];
+    assert_eq!(products[..4], first_layer.map(|(count, norm, residual)| (count, norm, residual, RowSet::All)));
+    // Queries, attention output, gate with up, down, and the head.
+    assert_eq!(products.iter().filter(|product| product.3 == RowSet::Wanted).count(), 5);
+}
+
+#[test]
+fn no_value_is_overwritten_while_it_is_needed() {
+    let program = optimize(&hybrid_model(Precision::Float));
+    let buffers = Buffers::plan(&program);
+    let mut holds = vec![None; buffers.count()];
+    for node in &program.nodes {
+        assert!(node.inputs.iter().all(|&input| holds[buffers.home(input)] == Some(input)));
+        node.outputs.iter().for_each(|&output| holds[buffers.home(output)] = Some(output));
+    }
+    assert_eq!(holds[buffers.home(program.output)], Some(program.output));
+    assert!(buffers.count() < 12);
+}
+
+#[test]
+fn a_cut_that_another_value_crosses_is_refused() {
+    let net = Builder::new();
+    let x = net.embed(&Tensor::from_f32("table", &[1, 2], &[1.0, 2.0]));
+    let program = net.finish((x * 2.0).mark("doubled") + x).unwrap();
+    let message = cut(&program, "doubled").unwrap_err().to_string();
+    assert_eq!(message, "cannot cut the program at `doubled`: another value crosses there");
+}
+
+#[test]
+fn a_weight_of_the_wrong_shape_is_named() {
+    let net = Builder::new();
+    let output = net.input(3).linear(&Tensor::from_f32("blk.0.up", &[1, 2], &[1.0, 2.0]), None);
+    let message = net.finish(output + output).unwrap_err().to_string();
+    assert!(message.contains("`blk.0.up` of shape [1, 2] does not fit rows of width 3"), "{message}");
+}
