@@ -1,1 +1,28 @@
+//! The model families: from a file or a folder to a [`Program`](vicugna_program::Program) that any back end can run.
+//!
+//! [`open`] gives a checkpoint with GGUF's keys and names, whichever kind of file it came from, so that [`build`]
+//! needs one description of each family.
+//!
+//! ```
+//! use vicugna_program::{Reference, conformance::run_alone};
+//!
+//! let checkpoint = vicugna_models::open("tests/fixtures/chat.gguf")?;
+//! let model = vicugna_models::build(&checkpoint)?;
+//! assert_eq!((model.family, model.layers), ("llama", 2));
+//!
+//! let logits = run_alone(&Reference, &model.program, &[1, 40, 41])?;
+//! assert_eq!(logits.len(), 3 * model.vocabulary_size);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
+mod blocks;
+mod error;
+mod families;
+mod import;
+mod model;
+mod net;
+mod settings;
+
+pub use error::{Error, Result};
+pub use import::import;
+pub use model::{Model, build, open};

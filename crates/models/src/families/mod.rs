@@ -1,0 +1,41 @@
+//! The list of families. A new one is a file here and an entry in [`FAMILIES`].
+
+mod llama;
+mod qwen2;
+mod qwen3;
+
+use vicugna_program::Rows;
+
+use crate::import::Import;
+use crate::net::Net;
+use crate::{Error, Result};
+
+const FAMILIES: [&Family; 3] = [&llama::FAMILY, &qwen2::FAMILY, &qwen3::FAMILY];
+
+pub struct Family {
+    /// `general.architecture` in a GGUF file.
+    pub name: &'static str,
+    /// `model_type` in a folder's `config.json`.
+    pub model_types: &'static [&'static str],
+    /// From tokens to logits.
+    pub forward: for<'a> fn(&'a Net<'a>) -> Result<Rows<'a>>,
+    /// Finishes a folder's import, after the settings and the names that all families share.
+    pub import: fn(&mut Import) -> Result<()>,
+}
+
+impl Family {
+    pub fn named(name: &str) -> Result<&'static Self> {
+        Self::find(name, |family| std::slice::from_ref(&family.name))
+    }
+
+    pub fn of_model_type(model_type: &str) -> Result<&'static Self> {
+        Self::find(model_type, |family| family.model_types)
+    }
+
+    fn find(name: &str, names: fn(&'static Self) -> &'static [&'static str]) -> Result<&'static Self> {
+        FAMILIES.into_iter().find(|family| names(family).contains(&name)).ok_or_else(|| Error::UnknownFamily {
+            name: name.into(),
+            known: FAMILIES.into_iter().flat_map(names).copied().collect(),
+        })
+    }
+}

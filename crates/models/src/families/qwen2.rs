@@ -1,0 +1,36 @@
+//! Qwen1.5, Qwen2 and Qwen2.5: biases on queries, keys and values, and optionally a window in the upper layers.
+
+use vicugna_program::{Activation, Pairing, Rows};
+
+use super::Family;
+use crate::Result;
+use crate::blocks::{Attention, attention, gated_mlp, sliding_window};
+use crate::import::Import;
+use crate::net::Net;
+
+pub const FAMILY: Family = Family { name: "qwen2", model_types: &["qwen2"], forward, import };
+
+fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
+    let base = Attention::read(net, Pairing::Halves)?;
+    let mut x = net.embed()?;
+    for layer in net.layers() {
+        let h = layer.rms_norm("attn_norm", x)?;
+        x = x + attention(&layer, Attention { window: sliding_window(&layer)?, ..base.clone() }, h)?;
+        let h = layer.rms_norm("ffn_norm", x)?;
+        x = layer.output(x + gated_mlp(&layer, Activation::Silu, h)?);
+    }
+    net.unembed(net.rms_norm("output_norm", x)?)
+}
+
+pub fn import(import: &mut Import) -> Result<()> {
+    // Most published models state a window, and leave it switched off.
+    if import.config.optional("use_sliding_window")? == Some(true)
+        && let Some(window) = import.config.nullable_or("sliding_window", 4096u32)?
+    {
+        let first = import.config.optional("max_window_layers")?.unwrap_or(28);
+        let pattern = import.sliding_layers(|layer| layer >= first)?;
+        import.set("attention.sliding_window", window);
+        import.set("attention.sliding_window_pattern", pattern);
+    }
+    Ok(())
+}

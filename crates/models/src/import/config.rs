@@ -1,0 +1,85 @@
+//! The JSON files of a folder, with errors that name the file and the key.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
+
+use crate::{Error, Result};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A JSON object. A key inside another is written `outer.inner`, and a null counts as absent.
+pub struct Config {
+    path: PathBuf,
+    root: Value,
+}
+
+impl Config {
+    pub fn read(path: PathBuf) -> Result<Self> {
+        match parse(&path) {
+            Ok(object) => Ok(Self { path, root: object.into() }),
+            Err(problem) => Err(Error::Config { path, problem: problem.to_string() }),
+        }
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        self.optional(key)?.ok_or_else(|| self.error(format_args!("it has no `{key}`")))
+    }
+
+    pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let Some(value) = self.value(key) else { return Ok(None) };
+        Option::deserialize(value).map_err(|error| self.error(format_args!("`{key}`: {:.200}", error.to_string())))
+    }
+
+    /// For a key whose null means "none", and whose absence means the default.
+    pub fn nullable_or<T: DeserializeOwned>(&self, key: &str, default: T) -> Result<Option<T>> {
+        if self.value(key).is_some() { self.optional(key) } else { Ok(Some(default)) }
+    }
+
+    pub fn contains(&self, key: &str) -> bool {
+        self.value(key).is_some_and(|value| !value.is_null())
+    }
+
+    /// The first of a setting's spellings that is in use, or else the first of all.
+    pub fn spelling<'a>(&self, keys: &[&'a str]) -> &'a str {
+        keys.iter().find(|key| self.contains(key)).unwrap_or(&keys[0])
+    }
+
+    /// Refuses a key that is there, unless its value prints as one of `neutral`.
+    pub fn refuse(&self, key: &str, feature: &'static str, neutral: &[&str]) -> Result<()> {
+        if self.contains(key) && !neutral.contains(&self.printed(key).as_str()) {
+            return Err(self.unsupported(key, feature));
+        }
+        Ok(())
+    }
+
+    pub fn unsupported(&self, key: &str, feature: &'static str) -> Error {
+        Error::Unsupported { feature, key: key.into(), found: self.printed(key) }
+    }
+
+    pub fn error(&self, problem: impl Display) -> Error {
+        Error::Config { path: self.path.clone(), problem: problem.to_string() }
+    }
+
+    fn printed(&self, key: &str) -> String {
+        self.value(key).map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into)).unwrap_or_default()
+    }
+
+    fn value(&self, key: &str) -> Option<&Value> {
+        key.split('.').try_fold(&self.root, |value, part| value.get(part))
+    }
+}
+
+fn parse(path: &Path) -> Result<Map<String, Value>, Box<dyn std::error::Error>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20).into());
+    }
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    serde_json::from_slice(json).map_err(|error| format!("it is not a JSON object: {:.200}", error.to_string()).into())
+}

@@ -1,0 +1,115 @@
+//! A transformers folder as the checkpoint that llama.cpp's converter would make of it.
+
+mod config;
+mod general;
+mod rope;
+mod tensors;
+
+use std::path::Path;
+
+use vicugna_formats::{Checkpoint, Value, safetensors};
+
+use crate::families::Family;
+use crate::net::{EMBEDDINGS, OUTPUT};
+use crate::{Result, build};
+use config::Config;
+
+/// Keys of `config.json` that change a model's answers and that no family reads: each with what it asks for, and the
+/// values, as they print, at which it asks for nothing.
+const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
+    ("quantization_config", "a quantisation other than GGUF's", &[]),
+    ("quantization", "a quantisation other than GGUF's", &[]),
+    ("hidden_act", "another activation than SiLU", &["silu", "swish"]),
+    ("is_causal", "bidirectional attention", &["true"]),
+    ("use_bidirectional_attention", "bidirectional attention", &["false"]),
+    ("rope_interleaved", "interleaved RoPE", &["false"]),
+    ("dual_chunk_attention_config", "dual chunk attention", &[]),
+];
+
+/// Maps a folder of `config.json` and safetensors files, under GGUF's keys and tensor names. No matrix is copied.
+///
+/// The result is known to [`build`]. It has no tokenizer: `tokenizer.ggml.model` is `none` until one is added.
+pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
+    let folder = folder.as_ref();
+    let config = Config::read(folder.join("config.json"))?;
+    let family = Family::of_model_type(&config.get::<String>("model_type")?)?;
+    UNSUPPORTED.iter().try_for_each(|(key, feature, neutral)| config.refuse(key, feature, neutral))?;
+
+    let mut checkpoint = tensors::rename(&safetensors::open(folder)?, family.name)?;
+    if config.optional("tie_word_embeddings")? == Some(false) && checkpoint.get(OUTPUT).is_none() {
+        return Err(config.error("`tie_word_embeddings` is false, but the weights lack `lm_head.weight`"));
+    }
+    checkpoint.metadata = general::describe(folder, family.name, &checkpoint)?;
+
+    let mut import = Import::new(config, checkpoint, family.name)?;
+    rope::import(&mut import)?;
+    (family.import)(&mut import)?;
+    import.checkpoint.metadata.insert("tokenizer.ggml.model", "none");
+    build(&import.checkpoint)?;
+    Ok(import.checkpoint)
+}
+
+/// A folder on its way to being a checkpoint.
+pub struct Import {
+    pub config: Config,
+    pub head_width: u32,
+    checkpoint: Checkpoint,
+    family: &'static str,
+    layers: usize,
+}
+
+impl Import {
+    /// Starts with the shapes that all families state alike.
+    fn new(config: Config, checkpoint: Checkpoint, family: &'static str) -> Result<Self> {
+        // As `u16`, these bound what the import allocates. `build` applies the real limits.
+        let layers: u16 = config.get("num_hidden_layers")?;
+        let heads: std::num::NonZeroU16 = config.get("num_attention_heads")?;
+        let (heads, width) = (u32::from(heads.get()), config.get::<u32>("hidden_size")?);
+        let head_width = config.optional::<u16>("head_dim")?.map_or((width / heads).min(u16::MAX.into()), u32::from);
+
+        let counts = [
+            ("block_count", layers.into()),
+            ("context_length", config.get(config.spelling(&["max_position_embeddings", "max_sequence_length"]))?),
+            ("embedding_length", width),
+            ("feed_forward_length", config.get("intermediate_size")?),
+            ("attention.head_count", heads),
+            ("attention.head_count_kv", config.optional("num_key_value_heads")?.unwrap_or(heads)),
+            ("attention.key_length", head_width),
+            ("attention.value_length", head_width),
+            ("vocab_size", checkpoint.tensor(EMBEDDINGS)?.rows() as u32),
+        ];
+        let epsilon: f32 = config.optional("rms_norm_eps")?.unwrap_or(1e-6);
+
+        let mut import = Self { config, head_width, checkpoint, family, layers: layers.into() };
+        counts.into_iter().for_each(|(key, count)| import.set(key, count));
+        import.set("attention.layer_norm_rms_epsilon", epsilon);
+        Ok(import)
+    }
+
+    /// Sets one of the family's own keys.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.checkpoint.metadata.insert(format!("{}.{key}", self.family), value);
+    }
+
+    /// Whether each layer has a window: from `layer_types`, or by the family's `rule` in folders older than that key.
+    pub fn sliding_layers(&self, rule: impl Fn(usize) -> bool) -> Result<Vec<bool>> {
+        let Some(types) = self.config.optional::<Vec<String>>("layer_types")? else {
+            return Ok((0..self.layers).map(rule).collect());
+        };
+        let slides = |name: &String| match name.as_str() {
+            "full_attention" => Ok(false),
+            "sliding_attention" => Ok(true),
+            _ => Err(self.config.unsupported("layer_types", "another kind of layer than full or sliding attention")),
+        };
+        types.iter().map(slides).collect()
+    }
+
+    /// Reorders the outputs of these projections in every layer, so that RoPE's pairs lie side by side.
+    pub fn interleave_head_halves(&mut self, projections: &[&str]) {
+        let chosen = |name: &str| name.rsplit('.').nth(1).is_some_and(|stem| projections.contains(&stem));
+        let originals: Vec<_> = self.checkpoint.tensors().filter(|tensor| chosen(tensor.name())).cloned().collect();
+        for tensor in originals {
+            self.checkpoint.insert(tensors::interleave_halves(tensor, self.head_width as usize));
+        }
+    }
+}

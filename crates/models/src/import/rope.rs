@@ -1,0 +1,95 @@
+//! Rotary settings. transformers 5 keeps them all in `rope_parameters`; earlier versions have `rope_theta` at the top
+//! and the rest in `rope_scaling`.
+
+use std::f32::consts::TAU;
+
+use vicugna_formats::Tensor;
+
+use super::Import;
+use crate::Result;
+use crate::blocks::rope::{DEFAULT_BASE, DIVISORS, blend, frequencies};
+
+/// As [`super::UNSUPPORTED`], within the rotary settings.
+const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
+    ("partial_rotary_factor", "RoPE on part of a head", &["1", "1.0"]),
+    ("mrope_section", "multimodal RoPE", &[]),
+    ("full_attention", "a RoPE for each kind of layer", &[]),
+    ("sliding_attention", "a RoPE for each kind of layer", &[]),
+    ("mscale", "a variant of YaRN", &[]),
+    ("mscale_all_dim", "a variant of YaRN", &[]),
+    ("truncate", "a variant of YaRN", &["true"]),
+];
+
+const YARN_OPTIONS: [(&str, &str); 3] = [
+    ("beta_fast", "rope.scaling.yarn_beta_fast"),
+    ("beta_slow", "rope.scaling.yarn_beta_slow"),
+    ("attention_factor", "rope.scaling.yarn_attn_factor"),
+];
+
+pub fn import(import: &mut Import) -> Result<()> {
+    for (name, feature, neutral) in UNSUPPORTED {
+        import.config.refuse(&key(import, name), feature, neutral)?;
+    }
+    let base = import.config.optional(&key(import, "rope_theta"))?.unwrap_or(DEFAULT_BASE);
+    import.set("rope.freq_base", base);
+
+    let spellings = [key(import, "rope_type"), key(import, "type")];
+    let rule = import.config.spelling(&[&spellings[0], &spellings[1]]);
+    match import.config.optional::<String>(rule)?.as_deref() {
+        None | Some("default") => Ok(()),
+        Some("linear") => scale(import, "linear"),
+        Some("yarn") => yarn(import),
+        Some("llama3") => llama3(import, base),
+        Some(_) => Err(import.config.unsupported(rule, "another RoPE scaling than linear, Llama 3 or YaRN")),
+    }
+}
+
+fn scale(import: &mut Import, rule: &str) -> Result<()> {
+    import.set("rope.scaling.type", rule);
+    import.set("rope.scaling.factor", number(import, "factor")?);
+    Ok(())
+}
+
+fn yarn(import: &mut Import) -> Result<()> {
+    scale(import, "yarn")?;
+    import.set("rope.scaling.original_context_length", original_context(import)?);
+    for (name, gguf_key) in YARN_OPTIONS {
+        if let Some(value) = import.config.optional::<f32>(&key(import, name))? {
+            import.set(gguf_key, value);
+        }
+    }
+    Ok(())
+}
+
+/// Llama 3.1 slows the pairs that turn fewer than `low` times within the original context, keeps those that turn more
+/// than `high` times, and blends those between.
+fn llama3(import: &mut Import, base: f32) -> Result<()> {
+    let (factor, original) = (number(import, "factor")?, original_context(import)? as f32);
+    let (low, high) = (number(import, "low_freq_factor")?, number(import, "high_freq_factor")?);
+    if high < low {
+        return Err(import.config.error("`high_freq_factor` is below `low_freq_factor`"));
+    }
+    let share = |frequency: f32| ((high - original * frequency / TAU) / (high - low)).clamp(0.0, 1.0);
+    let divisors: Vec<f32> =
+        frequencies(base, import.head_width as usize).map(|frequency| blend(factor, share(frequency))).collect();
+    // Without a pair there is no tensor to make, and `build` refuses the head's width.
+    if !divisors.is_empty() {
+        import.checkpoint.insert(Tensor::from_f32(DIVISORS, &[divisors.len()], &divisors));
+    }
+    Ok(())
+}
+
+fn original_context(import: &Import) -> Result<u32> {
+    let stated = key(import, "original_max_position_embeddings");
+    import.config.get(import.config.spelling(&[&stated, "max_position_embeddings"]))
+}
+
+fn number(import: &Import, name: &str) -> Result<f32> {
+    import.config.get(&key(import, name))
+}
+
+/// Where this folder keeps a rotary setting.
+fn key(import: &Import, name: &str) -> String {
+    let places = [&format!("rope_scaling.{name}"), &format!("rope_parameters.{name}"), name];
+    import.config.spelling(&places).into()
+}

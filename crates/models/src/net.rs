@@ -1,0 +1,124 @@
+//! A checkpoint's weights as a family sees them: named where they are used, and checked against the settings.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use vicugna_formats::{Checkpoint, Tensor};
+use vicugna_program::{Builder, Rows};
+
+use crate::settings::Settings;
+use crate::{Error, Result};
+
+const MAX_LAYERS: usize = 1024;
+/// The widest rows between two ops, logits aside.
+pub const MAX_WIDTH: usize = 1 << 20;
+
+pub const EMBEDDINGS: &str = "token_embd.weight";
+pub const OUTPUT: &str = "output.weight";
+
+/// The whole model, under construction.
+pub struct Net<'a> {
+    pub builder: &'a Builder,
+    pub settings: Settings<'a>,
+    /// The width of the residual stream.
+    pub width: usize,
+    checkpoint: &'a Checkpoint,
+    layers: usize,
+    epsilon: f32,
+    used: RefCell<HashSet<&'a str>>,
+}
+
+/// One layer, whose tensors are named without their prefix and suffix: `attn_q` is `blk.7.attn_q.weight`.
+pub struct Layer<'a> {
+    pub net: &'a Net<'a>,
+    pub index: usize,
+}
+
+impl<'a> Net<'a> {
+    pub fn new(builder: &'a Builder, checkpoint: &'a Checkpoint, family: &'static str) -> Result<Self> {
+        let settings = Settings::new(&checkpoint.metadata, family)?;
+        Ok(Self {
+            builder,
+            settings,
+            width: settings.count("embedding_length", MAX_WIDTH)?,
+            checkpoint,
+            layers: settings.count("block_count", MAX_LAYERS)?,
+            epsilon: settings.positive("attention.layer_norm_rms_epsilon")?,
+            used: RefCell::default(),
+        })
+    }
+
+    pub fn layers(&'a self) -> impl ExactSizeIterator<Item = Layer<'a>> {
+        (0..self.layers).map(|index| Layer { net: self, index })
+    }
+
+    pub fn embed(&self) -> Result<Rows<'a>> {
+        Ok(self.builder.embed(self.embeddings()?))
+    }
+
+    pub fn rms_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
+        self.rms_norm_runs(name, x, x.width())
+    }
+
+    /// The logits. A model without an output matrix has it tied to its embeddings.
+    pub fn unembed(&self, x: Rows<'a>) -> Result<Rows<'a>> {
+        let embeddings = self.embeddings()?;
+        let output = self.optional(OUTPUT, embeddings.shape())?.unwrap_or(embeddings);
+        Ok(x.linear(output, self.optional("output.bias", &[output.rows()])?))
+    }
+
+    pub fn optional(&self, name: &str, shape: &[usize]) -> Result<Option<&'a Tensor>> {
+        self.checkpoint.get(name).map(|_| self.tensor(name, shape)).transpose()
+    }
+
+    pub fn refuse_unused_tensors(&self) -> Result<()> {
+        match self.checkpoint.tensors().find(|tensor| !self.used.borrow().contains(tensor.name())) {
+            Some(tensor) => Err(Error::UnusedTensor { name: tensor.name().into(), family: self.settings.family }),
+            None => Ok(()),
+        }
+    }
+
+    fn embeddings(&self) -> Result<&'a Tensor> {
+        self.tensor(EMBEDDINGS, &[self.checkpoint.tensor(EMBEDDINGS)?.rows(), self.width])
+    }
+
+    fn rms_norm_runs(&self, name: &str, x: Rows<'a>, run: usize) -> Result<Rows<'a>> {
+        Ok(x.rms_norm(self.tensor(&format!("{name}.weight"), &[run])?, self.epsilon))
+    }
+
+    fn tensor(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
+        let tensor = self.checkpoint.tensor(name)?;
+        if tensor.shape() != shape {
+            return Err(Error::WrongShape { name: name.into(), expected: shape.into(), found: tensor.shape().into() });
+        }
+        self.used.borrow_mut().insert(tensor.name());
+        Ok(tensor)
+    }
+}
+
+impl<'a> Layer<'a> {
+    /// Projects `x` to `width` columns, with a bias if the checkpoint has one.
+    pub fn linear(&self, name: &str, x: Rows<'a>, width: usize) -> Result<Rows<'a>> {
+        let name = self.full(name);
+        let weight = self.net.tensor(&format!("{name}.weight"), &[width, x.width()])?;
+        Ok(x.linear(weight, self.net.optional(&format!("{name}.bias"), &[width])?))
+    }
+
+    pub fn rms_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
+        self.net.rms_norm(&self.full(name), x)
+    }
+
+    /// Normalises each head by itself, all with the same weights.
+    pub fn rms_norm_heads(&self, name: &str, x: Rows<'a>, head_width: usize) -> Result<Rows<'a>> {
+        self.net.rms_norm_runs(&self.full(name), x, head_width)
+    }
+
+    /// Marks `x` as this layer's output, where the program can be cut.
+    pub fn output(&self, x: Rows<'a>) -> Rows<'a> {
+        x.mark(format!("blk.{}", self.index))
+    }
+
+    fn full(&self, name: &str) -> String {
+        format!("blk.{}.{name}", self.index)
+    }
+}
