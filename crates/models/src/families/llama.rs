@@ -26,10 +26,8 @@ fn import(import: &mut Import) -> Result<()> {
     // transformers turns a head's halves against each other, while GGUF keeps Meta's adjacent pairs.
     import.interleave_head_halves(&["attn_q", "attn_k"]);
     import.set("rope.dimension_count", import.head_width);
-    if import.config.get::<String>("model_type")? == "mistral"
-        && let Some(window) = import.config.nullable_or("sliding_window", 4096u32)?
-    {
-        import.set("attention.sliding_window", window);
+    if import.config.get::<String>("model_type")? == "mistral" {
+        import.sliding_window(0)?;
     }
     Ok(())
 }

@@ -24,13 +24,8 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
 
 pub fn import(import: &mut Import) -> Result<()> {
     // Most published models state a window, and leave it switched off.
-    if import.config.optional("use_sliding_window")? == Some(true)
-        && let Some(window) = import.config.nullable_or("sliding_window", 4096u32)?
-    {
-        let first = import.config.optional("max_window_layers")?.unwrap_or(28);
-        let pattern = import.sliding_layers(|layer| layer >= first)?;
-        import.set("attention.sliding_window", window);
-        import.set("attention.sliding_window_pattern", pattern);
+    if import.config.optional("use_sliding_window")? == Some(true) {
+        import.sliding_window(import.config.optional("max_window_layers")?.unwrap_or(28))?;
     }
     Ok(())
 }

@@ -26,9 +26,13 @@ const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
     ("dual_chunk_attention_config", "dual chunk attention", &[]),
 ];
 
+// What transformers assumes when `config.json` is silent.
+const DEFAULT_EPSILON: f32 = 1e-6;
+const DEFAULT_WINDOW: u32 = 4096;
+
 /// Maps a folder of `config.json` and safetensors files, under GGUF's keys and tensor names. No matrix is copied.
 ///
-/// The result is known to [`build`]. It has no tokenizer: `tokenizer.ggml.model` is `none` until one is added.
+/// It refuses whatever [`build`] would. The result has no tokenizer: `tokenizer.ggml.model` is `none` until one is added.
 pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
     let folder = folder.as_ref();
     let config = Config::read(folder.join("config.json"))?;
@@ -78,7 +82,7 @@ impl Import {
             ("attention.value_length", head_width),
             ("vocab_size", checkpoint.tensor(EMBEDDINGS)?.rows() as u32),
         ];
-        let epsilon: f32 = config.optional("rms_norm_eps")?.unwrap_or(1e-6);
+        let epsilon = config.optional("rms_norm_eps")?.unwrap_or(DEFAULT_EPSILON);
 
         let mut import = Self { config, head_width, checkpoint, family, layers: layers.into() };
         counts.into_iter().for_each(|(key, count)| import.set(key, count));
@@ -91,17 +95,23 @@ impl Import {
         self.checkpoint.metadata.insert(format!("{}.{key}", self.family), value);
     }
 
-    /// Whether each layer has a window: from `layer_types`, or by the family's `rule` in folders older than that key.
-    pub fn sliding_layers(&self, rule: impl Fn(usize) -> bool) -> Result<Vec<bool>> {
-        let Some(types) = self.config.optional::<Vec<String>>("layer_types")? else {
-            return Ok((0..self.layers).map(rule).collect());
-        };
+    /// Gives a window to the layers that `layer_types` lists, or in folders without that key, to those from `first` on.
+    pub fn sliding_window(&mut self, first: usize) -> Result<()> {
+        let Some(window) = self.config.nullable_or("sliding_window", DEFAULT_WINDOW)? else { return Ok(()) };
         let slides = |name: &String| match name.as_str() {
             "full_attention" => Ok(false),
             "sliding_attention" => Ok(true),
             _ => Err(self.config.unsupported("layer_types", "another kind of layer than full or sliding attention")),
         };
-        types.iter().map(slides).collect()
+        let pattern: Vec<bool> = match self.config.optional::<Vec<String>>("layer_types")? {
+            Some(types) => types.iter().map(slides).collect::<Result<_>>()?,
+            None => (0..self.layers).map(|layer| layer >= first).collect(),
+        };
+        self.set("attention.sliding_window", window);
+        if pattern.contains(&false) {
+            self.set("attention.sliding_window_pattern", pattern);
+        }
+        Ok(())
     }
 
     /// Reorders the outputs of these projections in every layer, so that RoPE's pairs lie side by side.

@@ -27,14 +27,18 @@ const YARN_OPTIONS: [(&str, &str); 3] = [
 ];
 
 pub fn import(import: &mut Import) -> Result<()> {
+    // Anything but an object here would pass for no scaling at all.
+    for table in ["rope_scaling", "rope_parameters"] {
+        import.config.optional::<serde_json::Map<_, _>>(table)?;
+    }
     for (name, feature, neutral) in UNSUPPORTED {
         import.config.refuse(&key(import, name), feature, neutral)?;
     }
     let base = import.config.optional(&key(import, "rope_theta"))?.unwrap_or(DEFAULT_BASE);
     import.set("rope.freq_base", base);
 
-    let spellings = [key(import, "rope_type"), key(import, "type")];
-    let rule = import.config.spelling(&[&spellings[0], &spellings[1]]);
+    let rules = ["rope_scaling.rope_type", "rope_scaling.type", "rope_parameters.rope_type", "rope_parameters.type"];
+    let rule = import.config.spelling(&rules);
     match import.config.optional::<String>(rule)?.as_deref() {
         None | Some("default") => Ok(()),
         Some("linear") => scale(import, "linear"),
@@ -46,7 +50,7 @@ pub fn import(import: &mut Import) -> Result<()> {
 
 fn scale(import: &mut Import, rule: &str) -> Result<()> {
     import.set("rope.scaling.type", rule);
-    import.set("rope.scaling.factor", number(import, "factor")?);
+    import.set("rope.scaling.factor", positive(import, "factor")?);
     Ok(())
 }
 
@@ -64,8 +68,8 @@ fn yarn(import: &mut Import) -> Result<()> {
 /// Llama 3.1 slows the pairs that turn fewer than `low` times within the original context, keeps those that turn more
 /// than `high` times, and blends those between.
 fn llama3(import: &mut Import, base: f32) -> Result<()> {
-    let (factor, original) = (number(import, "factor")?, original_context(import)? as f32);
-    let (low, high) = (number(import, "low_freq_factor")?, number(import, "high_freq_factor")?);
+    let (factor, original) = (positive(import, "factor")?, original_context(import)? as f32);
+    let (low, high) = (positive(import, "low_freq_factor")?, positive(import, "high_freq_factor")?);
     if high < low {
         return Err(import.config.error("`high_freq_factor` is below `low_freq_factor`"));
     }
@@ -84,11 +88,13 @@ fn original_context(import: &Import) -> Result<u32> {
     import.config.get(import.config.spelling(&[&stated, "max_position_embeddings"]))
 }
 
-fn number(import: &Import, name: &str) -> Result<f32> {
-    import.config.get(&key(import, name))
+fn positive(import: &Import, name: &str) -> Result<f32> {
+    let key = key(import, name);
+    let number: f32 = import.config.get(&key)?;
+    if number > 0.0 { Ok(number) } else { Err(import.config.error(format_args!("`{key}` is not above zero"))) }
 }
 
-/// Where this folder keeps a rotary setting.
+/// Where this folder keeps a rotary setting. `rope_scaling` comes first, since users add it to lengthen the context.
 fn key(import: &Import, name: &str) -> String {
     let places = [&format!("rope_scaling.{name}"), &format!("rope_parameters.{name}"), name];
     import.config.spelling(&places).into()

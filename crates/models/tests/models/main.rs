@@ -1,0 +1,7 @@
+//! The families against transformers and llama.cpp's converter, on the tiny models of `fixtures/generate.py`.
+
+mod fixtures;
+mod import;
+mod logits;
+mod refusals;
+mod schedules;
