@@ -1,0 +1,1 @@
+"""Vicugna beside its peers. See docs/benchmarks.md."""

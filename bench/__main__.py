@@ -1,0 +1,69 @@
+"""Sets up the engines and the models, and then prints the sections that were asked for."""
+
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench import engines, launch
+from bench.accuracy import Accuracy
+from bench.engines import Test
+from bench.llama_cpp import LlamaCpp
+from bench.models import Models
+from bench.options import GROUPS, Options, parse
+from bench.process import BenchError
+from bench.speed import Case, Race
+from bench.vicugna import Vicugna
+
+
+def main(options: Options) -> None:
+    options.cache.mkdir(parents=True, exist_ok=True)
+    llama = LlamaCpp(options.llama_cpp) if options.llama_cpp else LlamaCpp.set_up(options.cache, avx2=options.avx2)
+    models = Models(options.models_dir or options.cache / "models", llama)
+    for file in options.files("files"):
+        print(models.get(file))
+    # Everything is built before anything is timed.
+    if not [models.get(file) for section in GROUPS["all"] for file in options.files(section)]:
+        return
+    vicugna = Vicugna(options.vicugna) if options.vicugna else Vicugna.set_up()
+    if options.avx2:
+        os.environ["VICUGNA_ISA"] = "avx2"
+
+    report_speed(options, models, vicugna)
+    if files := options.files("launch"):
+        launch.report(files, models, vicugna.command, options.threads, options.rounds)
+    with TemporaryDirectory(dir=options.cache) as scratch:
+        accuracy = Accuracy(models, vicugna.command, options.threads, options.chunks, Path(scratch), options.text)
+        if files := options.files("accuracy"):
+            accuracy.report_kernels(files)
+        if files := options.files("quantize"):
+            accuracy.report_quantizer(files)
+
+
+def report_speed(options: Options, models: Models, vicugna: Vicugna) -> None:
+    tests = {
+        "prompt": (Test(prompt=options.prompt), options.rounds),
+        "decode": (Test(decode=options.decode), options.rounds),
+        "depth": (Test(decode=options.decode, depth=options.depth), options.depth_rounds),
+    }
+    cases = [Case(file, *test) for section, test in tests.items() for file in options.files(section)]
+    if not cases:
+        return
+    limits = vicugna.limits(options.threads)
+    print(
+        f"Limits with {options.threads} threads and {limits.instruction_set}: "
+        f"{limits.int8_gmacs:.0f} G int8 multiply-adds and {limits.read_gbs:.1f} GB read per second."
+    )
+    peers = [engines.llama_cpp(models.llama.tool("llama-bench"))]
+    if options.ik:
+        peers.append(engines.ik_llama_cpp(options.ik))
+    Race(engines.vicugna(vicugna.command), peers, options.threads, options.all_settings).report(cases, models, limits)
+
+
+if __name__ == "__main__":
+    try:
+        main(parse())
+    except (BenchError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,76 @@
+"""GGUF files of a published model's shapes, with random weights and no tokenizer.
+
+llama-quantize picks a tensor's format from its name and the length of its rows. So it is given a thin model, with
+only a few rows per matrix, and those rows are then repeated: the real mix, at the speed of the disk.
+"""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import gguf
+import numpy as np
+
+from bench.shapes import SHAPES
+
+# A prime, so that the repeats line up with no head and no tile.
+THIN_ROWS = 31
+
+
+def write(model: str, output: Path, quantize: Callable[[Path, Path], None]) -> None:
+    with TemporaryDirectory(dir=output.parent) as scratch:
+        floats, quantized = Path(scratch, "floats.gguf"), Path(scratch, "quantized.gguf")
+        write_thin(model, floats)
+        quantize(floats, quantized)
+        write_full(model, gguf.GGUFReader(quantized), output)
+
+
+def write_thin(model: str, output: Path) -> None:
+    random = np.random.default_rng(0)
+    writer = describe(model, output, gguf.LlamaFileType.ALL_F32)
+    for name, (*rows, width) in SHAPES[model].tensors():
+        values = 0.02 * random.standard_normal((THIN_ROWS, width), np.float32) if rows else np.ones(width, np.float32)
+        writer.add_tensor(name, values)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_full(model: str, thin: gguf.GGUFReader, output: Path) -> None:
+    tensors = {tensor.name: tensor for tensor in thin.tensors}
+    writer = describe(model, output, thin.fields["general.file_type"].contents())
+    contents = []
+    for name, size in SHAPES[model].tensors():
+        rows, kind = np.asarray(tensors[name].data).view(np.uint8), tensors[name].tensor_type
+        size_in_bytes = gguf.quant_shape_to_byte_shape(size, kind)
+        writer.add_tensor_info(name, size_in_bytes, rows.dtype, math.prod(size_in_bytes), kind)
+        contents.append((rows, size_in_bytes))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for rows, size_in_bytes in contents:
+        writer.write_tensor_data(np.resize(rows, size_in_bytes))
+    writer.close()
+
+
+def describe(model: str, output: Path, file_type: int) -> gguf.GGUFWriter:
+    shape = SHAPES[model]
+    writer = gguf.GGUFWriter(output, shape.architecture)
+    writer.add_name(f"{model} (random weights)")
+    writer.add_file_type(file_type)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(shape.layers)
+    writer.add_context_length(shape.context)
+    writer.add_embedding_length(shape.width)
+    writer.add_feed_forward_length(shape.hidden)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_key_length(shape.head_width)
+    writer.add_value_length(shape.head_width)
+    writer.add_rope_freq_base(shape.rope_base)
+    writer.add_layer_norm_rms_eps(shape.norm_epsilon)
+    writer.add_vocab_size(shape.vocabulary)
+    writer.add_tokenizer_model("none")
+    return writer

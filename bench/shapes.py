@@ -1,0 +1,53 @@
+"""The shapes of published models, which can be timed with random weights."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Shape(NamedTuple):
+    architecture: str
+    layers: int
+    width: int
+    hidden: int
+    heads: int
+    kv_heads: int
+    head_width: int
+    vocabulary: int
+    context: int
+    rope_base: float
+    norm_epsilon: float
+    tied: bool
+
+    def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """GGUF names with sizes, rows first."""
+        queries, keys = self.heads * self.head_width, self.kv_heads * self.head_width
+        layer: dict[str, tuple[int, ...]] = {
+            "attn_norm": (self.width,),
+            "attn_q": (queries, self.width),
+            "attn_k": (keys, self.width),
+            "attn_v": (keys, self.width),
+            "attn_output": (self.width, queries),
+            "ffn_norm": (self.width,),
+            "ffn_gate": (self.hidden, self.width),
+            "ffn_up": (self.hidden, self.width),
+            "ffn_down": (self.width, self.hidden),
+        }
+        if self.architecture == "qwen3":
+            layer |= {"attn_q_norm": (self.head_width,), "attn_k_norm": (self.head_width,)}
+        yield "token_embd.weight", (self.vocabulary, self.width)
+        for index in range(self.layers):
+            yield from ((f"blk.{index}.{name}.weight", size) for name, size in layer.items())
+        yield "output_norm.weight", (self.width,)
+        if not self.tied:
+            yield "output.weight", (self.vocabulary, self.width)
+
+
+SHAPES = {
+    "Qwen3-0.6B": Shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936, 40960, 1e6, 1e-6, tied=True),
+    "Qwen3-4B": Shape("qwen3", 36, 2560, 9728, 32, 8, 128, 151936, 40960, 1e6, 1e-6, tied=True),
+    "Qwen3-8B": Shape("qwen3", 36, 4096, 12288, 32, 8, 128, 151936, 40960, 1e6, 1e-6, tied=False),
+    "Llama-2-7B": Shape("llama", 32, 4096, 11008, 32, 32, 128, 32000, 4096, 1e4, 1e-5, tied=False),
+    "Llama-3-8B": Shape("llama", 32, 4096, 14336, 32, 8, 128, 128256, 8192, 5e5, 1e-5, tied=False),
+    "Llama-3.2-1B": Shape("llama", 16, 2048, 8192, 32, 8, 64, 128256, 131072, 5e5, 1e-5, tied=True),
+    "Llama-3.2-3B": Shape("llama", 28, 3072, 8192, 24, 8, 128, 128256, 131072, 5e5, 1e-5, tied=True),
+}

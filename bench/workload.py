@@ -1,0 +1,42 @@
+"""The least work that a model asks of a machine, and so the speed that the machine's limits allow."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gguf import GGUFReader
+
+from bench.engines import Test
+from bench.vicugna import Limits
+
+F16_BYTES = 2
+
+
+@dataclass(frozen=True)
+class Workload:
+    # For a token of a prompt: the layers' matrices. Only the last token meets the output matrix.
+    multiply_adds: int
+    # For a decoded token: every tensor but the embedding table, unless that is also the output matrix.
+    weight_bytes: int
+    # For each token that a decoded one attends to.
+    kv_bytes: int
+
+    def top_speed(self, test: Test, limits: Limits) -> float:
+        """Tokens per second if arithmetic were all that a prompt cost, and reading all that decoding cost."""
+        if test.prompt:
+            return limits.int8_gmacs * 1e9 / self.multiply_adds
+        return limits.read_gbs * 1e9 / (self.weight_bytes + self.kv_bytes * (test.depth + test.decode / 2))
+
+
+@cache
+def workload(model: Path) -> Workload:
+    tensors = {tensor.name: tensor for tensor in GGUFReader(model).tensors}
+    if "output.weight" in tensors:
+        del tensors["token_embd.weight"]
+    matrices = {name: tensor for name, tensor in tensors.items() if name.startswith("blk.") and len(tensor.shape) == 2}
+    cached = [tensor for name, tensor in matrices.items() if name.endswith((".attn_k.weight", ".attn_v.weight"))]
+    return Workload(
+        multiply_adds=sum(tensor.n_elements for tensor in matrices.values()),
+        weight_bytes=sum(tensor.n_bytes for tensor in tensors.values()),
+        kv_bytes=F16_BYTES * sum(int(tensor.shape[1]) for tensor in cached),
+    )
