@@ -1,5 +1,8 @@
 //! Metadata and tensors together.
 
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
 use indexmap::IndexMap;
 
 use crate::{Error, Metadata, Result, Tensor};
@@ -9,11 +12,14 @@ use crate::{Error, Metadata, Result, Tensor};
 pub struct Checkpoint {
     pub metadata: Metadata,
     tensors: IndexMap<String, Tensor>,
+    /// The file that gave the metadata. As the first part of a split model, it may hold no tensor.
+    pub(crate) metadata_file: Option<PathBuf>,
 }
 
 impl Checkpoint {
     pub fn new(metadata: Metadata, tensors: impl IntoIterator<Item = Tensor>) -> Self {
-        Self { metadata, tensors: tensors.into_iter().map(|tensor| (tensor.name().to_owned(), tensor)).collect() }
+        let tensors = tensors.into_iter().map(|tensor| (tensor.name().to_owned(), tensor)).collect();
+        Self { metadata, tensors, metadata_file: None }
     }
 
     /// A tensor that must be there.
@@ -37,6 +43,11 @@ impl Checkpoint {
 
     pub fn remove(&mut self, name: &str) -> Option<Tensor> {
         self.tensors.shift_remove(name)
+    }
+
+    /// The GGUF and safetensors files that it was read from.
+    pub fn files(&self) -> BTreeSet<&Path> {
+        self.tensors().filter_map(Tensor::file).chain(self.metadata_file.as_deref()).collect()
     }
 
     /// The number of weights in all tensors.

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use crate::Format;
+
 /// The result of this crate's fallible functions.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -23,6 +25,19 @@ pub enum Error {
     BadTensor { name: String, problem: String },
     #[error("unknown weight format `{0}`")]
     UnknownFormat(String),
+    #[error("cannot convert tensor `{tensor}`: {cause}")]
+    Unstorable { tensor: String, cause: Unstorable },
+}
+
+/// Why weights cannot be stored in a format.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Unstorable {
+    #[error("one of its weights is {0}")]
+    NotFinite(f32),
+    #[error("its weight {0:e} is too large for {1}")]
+    TooLarge(f32, Format),
+    #[error("{0} can be read but not written")]
+    NoQuantizer(Format),
 }
 
 /// Why a file cannot be read.

@@ -25,13 +25,14 @@ pub mod gguf;
 mod mapping;
 mod metadata;
 mod pending;
+mod quantize;
 mod random;
 pub mod safetensors;
 mod tensor;
 mod value;
 
 pub use checkpoint::Checkpoint;
-pub use error::{Error, Fault, Result};
+pub use error::{Error, Fault, Result, Unstorable};
 pub use format::{Format, IQ4_VALUES};
 pub use metadata::{FromValue, Metadata};
 pub use tensor::Tensor;

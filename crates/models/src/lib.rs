@@ -21,6 +21,7 @@ mod families;
 mod import;
 mod model;
 mod net;
+pub mod quantize;
 mod settings;
 
 pub use error::{Error, Result};

@@ -63,6 +63,7 @@ impl TensorInfo {
 pub fn open(path: impl AsRef<Path>) -> Result<Checkpoint> {
     let mut parts = split::read_parts(path.as_ref())?;
     let mut checkpoint = Checkpoint::new(std::mem::take(&mut parts[0].metadata), []);
+    checkpoint.metadata_file = Some(parts[0].mapping.path().to_owned());
     for part in parts {
         for info in part.tensors {
             let (Some(format), Some(size)) = (info.tensor_type.format(), info.byte_len) else {
