@@ -1,0 +1,150 @@
+//! Takes requests in, and runs one step at a time.
+
+use vicugna_program::{Backend, Executor, Limits, PAGE_TOKENS, Program};
+
+use crate::job::{Goal, Job};
+use crate::sampling::{Candidates, Sampler};
+use crate::scheduler::Scheduler;
+use crate::{Accepted, Error, Event, InvalidSetting, JobId, Request, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// The size of a step and of the cache. As many jobs run at once as there are slots.
+    pub limits: Limits,
+    /// The most tokens in one sequence, if the pages hold that many.
+    pub context: usize,
+    /// Whether requests use the pages that earlier ones computed. A recurrent program never does.
+    pub share_prefixes: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { limits: Limits::default(), context: usize::MAX, share_prefixes: true }
+    }
+}
+
+/// A compiled program, its cache and a queue of jobs. It has no thread: work happens in [`Engine::step`].
+pub struct Engine {
+    executor: Box<dyn Executor>,
+    scheduler: Scheduler,
+    /// Room to sample in, which all jobs share.
+    candidates: Candidates,
+    context: usize,
+    vocabulary: usize,
+}
+
+impl Engine {
+    /// Compiles a program that takes tokens and gives logits.
+    pub fn new(backend: &dyn Backend, program: &Program, config: Config) -> Result<Self> {
+        let Limits { rows, pages, slots, .. } = config.limits;
+        let sizes = [("the context", config.context.min(pages)), ("a step's rows", rows), ("the slots", slots)];
+        if let Some((name, size)) = sizes.into_iter().find(|&(_, size)| size == 0) {
+            return Err(InvalidSetting::new(name, "at least 1", size).into());
+        }
+        Ok(Self {
+            executor: backend.compile(program, config.limits)?,
+            scheduler: Scheduler::new(program, config),
+            candidates: Candidates::default(),
+            context: config.context.min(pages.saturating_mul(PAGE_TOKENS)),
+            vocabulary: program.output_width(),
+        })
+    }
+
+    /// The most tokens in one sequence.
+    pub fn context(&self) -> usize {
+        self.context
+    }
+
+    /// Queues a request for a reply.
+    pub fn generate(&mut self, request: Request) -> Result<Accepted> {
+        let Request { prompt, sampling, max_tokens, end_tokens, dry_breakers } = request;
+        self.check_prompt(&prompt)?;
+        self.check_vocabulary(sampling.logit_bias.iter().map(|&(token, _)| token))?;
+        let sampler = Box::new(Sampler::new(sampling, dry_breakers, self.vocabulary)?);
+        let seed = sampler.seed();
+        let goal = Goal::Reply { sampler, left: max_tokens.unwrap_or(usize::MAX), end_tokens };
+        Ok(Accepted { id: self.scheduler.add(prompt, goal), seed })
+    }
+
+    /// Queues a text whose logits are wanted after each position from `from` on.
+    pub fn score(&mut self, tokens: Vec<u32>, from: usize) -> Result<JobId> {
+        self.check_prompt(&tokens)?;
+        Ok(self.scheduler.add(tokens, Goal::Score { from }))
+    }
+
+    /// Opens an empty sequence whose tokens the caller chooses. Its steps cost what a reply's do, less the sampling.
+    /// It keeps its slot and its pages until it is cancelled.
+    pub fn open(&mut self) -> JobId {
+        self.scheduler.add(Vec::new(), Goal::Follow)
+    }
+
+    /// Appends tokens to an [open](Engine::open) sequence, for the next steps to compute.
+    pub fn extend(&mut self, id: JobId, tokens: &[u32]) -> Result<()> {
+        let length = self.open_job(id)?.tokens.len() + tokens.len();
+        self.check_length(length)?;
+        self.check_vocabulary(tokens.iter().copied())?;
+        self.open_job(id)?.tokens.extend_from_slice(tokens);
+        Ok(())
+    }
+
+    /// Cuts an [open](Engine::open) sequence back to `length` tokens. Where a window or recurrent state has moved past
+    /// that point, the next steps compute those tokens again.
+    pub fn rewind(&mut self, id: JobId, length: usize) -> Result<()> {
+        self.open_job(id)?;
+        self.scheduler.rewind(id, length);
+        Ok(())
+    }
+
+    /// Ends a job, if it has not ended, with no further event. What it has computed stays in the cache.
+    pub fn cancel(&mut self, id: JobId) {
+        self.scheduler.remove(id, true);
+    }
+
+    /// Runs one step and tells what came of it. Returns false if there was nothing to run.
+    pub fn step(&mut self, mut tell: impl FnMut(JobId, Event)) -> bool {
+        let (step, members) = self.scheduler.plan();
+        if members.is_empty() {
+            return false;
+        }
+        let outputs = self.executor.submit(&step).and_then(|ticket| self.executor.wait(ticket)).map_err(Error::from);
+        let mut first_row = 0;
+        for (&id, sequence) in members.iter().zip(&step.sequences) {
+            let rows = first_row..first_row + sequence.wanted;
+            first_row = rows.end;
+            let outcome = outputs.clone().and_then(|outputs| {
+                let job = self.scheduler.advance(id, sequence.rows);
+                if !std::mem::replace(&mut job.started, true) {
+                    tell(id, Event::Started { cached: sequence.position });
+                }
+                job.absorb(outputs, rows, &mut self.candidates, self.context, &mut |event| tell(id, event))
+            });
+            if let Some(outcome) = outcome.transpose() {
+                let is_sound = !matches!(outcome, Err(Error::BrokenLogits { .. } | Error::Backend(_)));
+                self.scheduler.remove(id, is_sound);
+                tell(id, Event::Done(outcome));
+            }
+        }
+        true
+    }
+
+    fn open_job(&mut self, id: JobId) -> Result<&mut Job> {
+        self.scheduler.job(id).filter(|job| matches!(job.goal, Goal::Follow)).ok_or(Error::NotOpen(id))
+    }
+
+    fn check_prompt(&self, tokens: &[u32]) -> Result<()> {
+        if tokens.is_empty() {
+            return Err(Error::EmptyPrompt);
+        }
+        self.check_length(tokens.len())?;
+        self.check_vocabulary(tokens.iter().copied())
+    }
+
+    fn check_length(&self, tokens: usize) -> Result<()> {
+        if tokens > self.context { Err(Error::PromptTooLong { tokens, context: self.context }) } else { Ok(()) }
+    }
+
+    fn check_vocabulary(&self, mut tokens: impl Iterator<Item = u32>) -> Result<()> {
+        let unknown = tokens.find(|&token| token as usize >= self.vocabulary);
+        unknown.map_or(Ok(()), |token| Err(Error::UnknownToken { token, vocabulary: self.vocabulary }))
+    }
+}

@@ -1,0 +1,50 @@
+//! What is asked of the engine, and what it tells back.
+
+use crate::{Result, Sampling};
+
+/// A prompt to continue.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    pub prompt: Vec<u32>,
+    pub sampling: Sampling,
+    /// With `Some(0)`, the prompt is only brought into the cache.
+    pub max_tokens: Option<usize>,
+    /// Tokens that end the reply.
+    pub end_tokens: Vec<u32>,
+    /// Runs of tokens across which the DRY sampler sees no repetition.
+    pub dry_breakers: Vec<Vec<u32>>,
+}
+
+/// Names a request in [`Event`]s. An engine never uses one twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub(crate) u64);
+
+/// A [`Request`] that is in the queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Accepted {
+    pub id: JobId,
+    /// The request's own seed, or the one drawn for it. Passing it back repeats the reply.
+    pub seed: u32,
+}
+
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// The job's first step has run, and this many of its tokens came from the cache.
+    Started { cached: usize },
+    /// The next token of a reply.
+    Token(u32),
+    /// The logits that follow a position of a [scored](crate::Engine::score) text.
+    Logits { position: usize, logits: &'a [f32] },
+    /// The job's last event.
+    Done(Result<Finish>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    /// The model chose this one of the request's end tokens. It is not sent as an [`Event::Token`].
+    End(u32),
+    /// The reply has `max_tokens` tokens, or the whole text is scored.
+    Length,
+    /// The context has no room for another token.
+    ContextFull,
+}
