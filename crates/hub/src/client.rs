@@ -9,7 +9,7 @@ use ureq::http::{HeaderValue, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Result, Token};
 
 const MOST_REDIRECTS: usize = 10;
 const MOST_RETRIES: u32 = 4;
@@ -38,9 +38,7 @@ pub(crate) struct Request<'a> {
 impl Client {
     pub fn new(options: &Options) -> Result<Self> {
         let endpoint = web_address(&options.endpoint).ok_or(Error::Endpoint)?;
-        let token = options.token.as_ref().map(|token| HeaderValue::try_from(token.bearer()));
-        let mut authorization = token.transpose().map_err(|_| Error::Token)?;
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+        let authorization = options.token.as_ref().map(Token::header).transpose()?;
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far sooner than aws-lc")]
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)

@@ -22,7 +22,7 @@ pub enum Error {
     NotCached { what: String, cache: PathBuf, cause: Box<Error> },
     #[error("the connection to {host} failed: {cause}")]
     Connection { host: String, cause: String },
-    #[error("{host} answered with status {status}")]
+    #[error("{host} answered with status {status}{}", retry_after.map(advice).unwrap_or_default())]
     Status { host: String, status: u16, retry_after: Option<Duration> },
     #[error(
         "the hub refused {what}: it is misspelt, private or gated. For the last two, get access on the repository's \
@@ -54,6 +54,10 @@ impl Error {
 /// For `map_err`: names the path that an operation failed on.
 pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Error {
     move |cause| Error::Io { path: path.to_owned(), cause }
+}
+
+fn advice(pause: Duration) -> String {
+    format!("; try again in {} s", pause.as_secs())
 }
 
 fn bullets(files: &[String]) -> String {

@@ -25,7 +25,7 @@ impl Hub {
 
     /// Decides which files are the model, without downloading them. An exact GGUF `file` overrides the name's tag.
     ///
-    /// A cached model is used when the hub does not answer at once, whatever the reason.
+    /// A cached model is used when the hub does not answer at once, refuses, or no longer has it.
     pub fn find(&self, name: &ModelName, file: Option<&str>) -> Result<Model<'_>> {
         let cache = Cache::new(&self.cache_root, name);
         let model = |commit, choice, listing| Model {
@@ -40,8 +40,10 @@ impl Hub {
         let cached =
             commits.iter().find_map(|commit| Some((commit.clone(), cached_choice(&cache, commit, name, file)?)));
         let deadline = cached.is_some().then(|| Instant::now() + self.update_timeout);
-        match (newest(&Api { client: &self.client, repository: name.repository(), deadline }, &cache), cached) {
-            (Ok((commit, listing)), _) => Ok(model(commit, Choice::new(name, file, &listing.paths())?, Some(listing))),
+        let current = newest(&Api { client: &self.client, repository: name.repository(), deadline }, &cache)
+            .and_then(|(commit, listing)| Ok(model(commit, Choice::new(name, file, &listing.paths())?, Some(listing))));
+        match (current, cached) {
+            (Ok(model), _) => Ok(model),
             (Err(_), Some((commit, choice))) => Ok(model(commit, choice, None)),
             (Err(cause), None) if matches!(cause, Error::Offline) || cause.is_transient() => {
                 let missing = commits.first().and_then(|commit| missing_file(&cache, commit, name, file));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,9 @@ use crate::{Error, Result};
 const LARGEST_REPLY: u64 = 32 << 20;
 /// The hub puts up to 1,000 entries on a page, and advises against more than 100,000 files.
 const MOST_PAGES: usize = 200;
+/// A listing shows no progress, so it gives up sooner than a download does.
+const MOST_RETRIES: u32 = 2;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Has the shape of `trees/COMMIT.json` in `huggingface_hub`'s cache.
 #[derive(Serialize, Deserialize)]
@@ -129,8 +132,9 @@ impl Api<'_> {
         let mut retries = 0;
         loop {
             match self.page_once(url) {
-                Err(error) if self.deadline.is_none() => {
-                    thread::sleep(self.client.pause(&error, retries).ok_or(error)?)
+                Err(error) if self.deadline.is_none() && retries < MOST_RETRIES => {
+                    let pause = self.client.pause(&error, retries).filter(|&pause| pause <= LONGEST_PAUSE);
+                    thread::sleep(pause.ok_or(error)?);
                 }
                 result => return result,
             }

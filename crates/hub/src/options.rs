@@ -5,6 +5,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fmt, fs};
 
+use ureq::http::HeaderValue;
+
+use crate::{Error, Result};
+
 /// An access token. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Token(String);
@@ -16,8 +20,13 @@ impl Token {
         (!text.is_empty()).then(|| Self(text.to_owned()))
     }
 
-    pub(crate) fn bearer(&self) -> String {
-        format!("Bearer {}", self.0)
+    /// The value of `Authorization`.
+    pub(crate) fn header(&self) -> Result<HeaderValue> {
+        let is_plain = self.0.bytes().all(|byte| byte.is_ascii_graphic());
+        let header = HeaderValue::try_from(format!("Bearer {}", self.0));
+        let mut header = header.ok().filter(|_| is_plain).ok_or(Error::Token)?;
+        header.set_sensitive(true);
+        Ok(header)
     }
 }
 
