@@ -18,7 +18,7 @@ from bench.shapes import SHAPES
 THIN_ROWS = 31
 
 
-def write(model: str, output: Path, quantize: Callable[[Path, Path], None]) -> None:
+def write(model: str, output: Path, quantize: Callable[[Path, Path], object]) -> None:
     with TemporaryDirectory(dir=output.parent) as scratch:
         floats, quantized = Path(scratch, "floats.gguf"), Path(scratch, "quantized.gguf")
         write_thin(model, floats)
