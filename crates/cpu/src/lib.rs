@@ -1,1 +1,109 @@
+//! The CPU back end: kernels written once over instruction set and weight format, and chosen at run time.
+//!
+//! ```
+//! use vicugna_cpu::{Cpu, Options};
+//! use vicugna_program::conformance::{Precision, hybrid_model, run_alone};
+//!
+//! let program = hybrid_model(Precision::Mixed);
+//! let one = Cpu::new(Options { threads: Some(1), ..Options::default() })?;
+//! let three = Cpu::new(Options { threads: Some(3), ..Options::default() })?;
+//! assert_eq!(run_alone(&one, &program, &[1, 2, 3])?, run_alone(&three, &program, &[1, 2, 3])?);
+//! # Ok::<(), vicugna_program::Error>(())
+//! ```
 
+mod attention;
+mod host;
+mod isa;
+mod machine;
+mod memory;
+mod peaks;
+mod pool;
+mod product;
+mod rowwise;
+
+pub use host::{available_memory, default_threads, processor_name};
+pub use isa::InstructionSet;
+pub use peaks::Peaks;
+
+use isa::{Isa, WithIsa};
+use machine::Machine;
+use pool::Pool;
+use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Program, Result, passes};
+
+/// Far more than any machine has cores.
+pub const MOST_THREADS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// By default, [`default_threads`].
+    pub threads: Option<usize>,
+    /// Whether weights are copied into the kernels' layout at load. By default they are if they fit in memory.
+    pub repack: Option<bool>,
+    /// By default, the one that `VICUGNA_ISA` names, or else the best that the processor has.
+    pub instruction_set: Option<InstructionSet>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu {
+    threads: usize,
+    repack: Option<bool>,
+    instruction_set: InstructionSet,
+}
+
+impl Cpu {
+    pub fn new(options: Options) -> Result<Self> {
+        let threads = options.threads.unwrap_or_else(default_threads);
+        if !(1..=MOST_THREADS).contains(&threads) {
+            return Err(refusal(format!("cannot run {threads} threads: the range is 1 to {MOST_THREADS}")));
+        }
+        let forced = options.instruction_set.map(Ok).or_else(|| {
+            let name = std::env::var_os("VICUGNA_ISA").filter(|name| !name.is_empty())?;
+            Some(name.to_string_lossy().parse().map_err(|fault| refusal(format!("VICUGNA_ISA: {fault}"))))
+        });
+        let forced = forced.transpose()?;
+        let instruction_set = InstructionSet::available().find(|&set| forced.is_none_or(|forced| forced == set));
+        let lacking = || refusal(format!("this processor has no {}", forced.map_or("", InstructionSet::name)));
+        Ok(Self { threads, repack: options.repack, instruction_set: instruction_set.ok_or_else(lacking)? })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    pub fn instruction_set(&self) -> &'static str {
+        self.instruction_set.name()
+    }
+
+    /// Whether compiling `program` now would copy its weights, instead of reading them from their file in each step.
+    pub fn repacks(&self, program: &Program) -> bool {
+        let bytes: u64 = program.matrices().map(|matrix| matrix.byte_len() as u64).sum();
+        self.repack.unwrap_or_else(|| bytes < available_memory() / 10 * 9)
+    }
+
+    fn pool(&self) -> Result<Pool> {
+        Pool::new(self.threads).map_err(|error| refusal(format!("cannot start {} threads: {error}", self.threads)))
+    }
+
+    fn with_isa<W: WithIsa>(&self, work: W) -> W::Output {
+        self.instruction_set.dispatch(work).expect("`new` found it")
+    }
+}
+
+impl Backend for Cpu {
+    fn compile(&self, program: &Program, limits: Limits) -> Result<Box<dyn Executor>> {
+        struct Compile<'a>(&'a Cpu, Program, Limits);
+        impl WithIsa for Compile<'_> {
+            type Output = Result<Box<dyn Executor>>;
+            fn call<I: Isa>(self, isa: I) -> Self::Output {
+                let Self(cpu, program, limits) = self;
+                let machine = Machine::new(isa, cpu.pool()?, program.clone(), limits, cpu.repacks(&program))?;
+                Ok(Box::new(Immediate::new(machine, &program, limits)))
+            }
+        }
+        self.with_isa(Compile(self, passes::optimize(program), limits))
+    }
+}
+
+fn refusal(reason: String) -> Error {
+    Error::Backend { backend: "CPU", reason }
+}

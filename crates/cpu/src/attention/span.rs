@@ -1,0 +1,188 @@
+//! Attention of a few queries over one span of positions, and the merging of spans.
+//!
+//! Spans are fixed in absolute positions and merged in order. A hidden position adds exactly zero, so a query's result
+//! does not depend on the queries beside it.
+
+use super::pages::{LINE, Line, Place, Stored};
+use crate::isa::{Floats, Isa};
+use crate::memory::prefetch;
+use std::ops::Range;
+use vicugna_program::{PAGE_TOKENS, PageId};
+
+const SPAN_PAGES: usize = 8;
+pub const SPAN: usize = SPAN_PAGES * PAGE_TOKENS;
+
+/// One head of one sequence's cache.
+#[derive(Clone, Copy)]
+pub struct Head<'a, T> {
+    pub lines: &'a [Line<T>],
+    pub place: &'a Place,
+    pub pages: &'a [PageId],
+    pub head: usize,
+    pub scale: f32,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Query<'a> {
+    pub values: &'a [f32],
+    pub position: usize,
+}
+
+/// A query's result over some spans takes a line for its largest score and its sum of weights, and then lines for its
+/// weighted sum of values.
+pub fn partial_lines(place: &Place) -> usize {
+    1 + place.shape.value_width.div_ceil(LINE)
+}
+
+fn clear(partial: &mut [Line<f32>]) {
+    partial.fill([0.0; LINE]);
+    partial[0][0] = f32::MIN;
+}
+
+/// Takes the `next` span into `partial`.
+pub fn merge<I: Isa>(isa: I, partial: &mut [Line<f32>], next: &[Line<f32>]) {
+    let (own, other) = (partial[0][0], next[0][0]);
+    let largest = own.max(other);
+    isa.run(
+        #[inline(always)]
+        || {
+            let (kept, taken) = (Floats::splat(isa, own - largest).exp(), Floats::splat(isa, other - largest).exp());
+            let next = next.as_flattened().chunks_exact(I::LANES);
+            for (own, other) in partial.as_flattened_mut().chunks_exact_mut(I::LANES).zip(next) {
+                Floats::load(isa, other).mul_add(taken, Floats::load(isa, own) * kept).store(own);
+            }
+        },
+    );
+    partial[0][0] = largest;
+}
+
+pub fn conclude(partial: &[Line<f32>], y: &mut [f32]) {
+    let factor = 1.0 / partial[0][1];
+    y.iter_mut().zip(partial[1..].as_flattened()).for_each(|(y, sum)| *y = sum * factor);
+}
+
+impl<T: Stored> Head<'_, T> {
+    /// Sets each query's partial result over one span. Queries are in the order of their positions.
+    pub fn attend<I: Isa>(&self, isa: I, span: usize, mut queries: &[Query], mut partials: &mut [Line<f32>]) {
+        while !queries.is_empty() {
+            let done = match queries.len() {
+                8.. if const { I::ATTENTION_ROWS >= 8 } => self.tile::<I, 8>(isa, span, queries, partials),
+                4.. if const { I::ATTENTION_ROWS >= 4 } => self.tile::<I, 4>(isa, span, queries, partials),
+                3 | 5.. if const { I::ATTENTION_ROWS >= 3 } => self.tile::<I, 3>(isa, span, queries, partials),
+                2.. => self.tile::<I, 2>(isa, span, queries, partials),
+                _ => self.tile::<I, 1>(isa, span, queries, partials),
+            };
+            (queries, partials) = (&queries[done..], &mut partials[done * partial_lines(self.place)..]);
+        }
+    }
+
+    fn page(&self, index: usize) -> &[Line<T>] {
+        &self.lines[self.place.lines(self.pages[index], self.head)]
+    }
+
+    /// Attends with the first `ROWS` queries, and returns that number.
+    fn tile<I: Isa, const ROWS: usize>(&self, isa: I, span: usize, queries: &[Query], out: &mut [Line<f32>]) -> usize {
+        let (queries, size): (&[Query; ROWS], _) = (queries.first_chunk().expect("enough"), partial_lines(self.place));
+        let (start, key_width) = (span * SPAN, self.place.shape.key_width);
+        let within = |positions: Range<usize>| {
+            positions.start.clamp(start, start + SPAN) - start..positions.end.clamp(start, start + SPAN) - start
+        };
+        let all = self.place.visible(queries[0].position).start..queries[ROWS - 1].position + 1;
+        let (seen, last_page) = (within(all.clone()), (all.end - 1) / PAGE_TOKENS);
+        let (first, pages) = (span * SPAN_PAGES, seen.start / PAGE_TOKENS..seen.end.div_ceil(PAGE_TOKENS));
+        out.chunks_exact_mut(size).take(ROWS).for_each(clear);
+        if seen.is_empty() {
+            return ROWS;
+        }
+        isa.run(
+            #[inline(always)]
+            || {
+                let mut weights = Aligned([[[0.0; LINE]; SPAN_PAGES]; ROWS]);
+                for page in pages.clone() {
+                    let (keys, values) = self.page(first + page).split_at(key_width);
+                    let mut sums = [[Floats::splat(isa, 0.0); MOST_VECTORS]; ROWS];
+                    multiply(isa, queries.map(|query| query.values), keys, values, &mut sums);
+                    for (sums, weights) in sums.iter().zip(&mut weights.0) {
+                        store(sums, &mut weights[page]);
+                    }
+                }
+                for ((query, weights), out) in queries.iter().zip(&mut weights.0).zip(out.chunks_exact_mut(size)) {
+                    let (visible, skipped) = (within(self.place.visible(query.position)), pages.start * PAGE_TOKENS);
+                    let scores = weights[pages.clone()].as_flattened_mut();
+                    [out[0][0], out[0][1]] =
+                        softmax(isa, scores, self.scale, visible.start - skipped..visible.end - skipped);
+                }
+                for strip in 0..size - 1 {
+                    let mut sums = [[Floats::splat(isa, 0.0); MOST_VECTORS]; ROWS];
+                    for page in pages.clone() {
+                        let count = PAGE_TOKENS.min(seen.end - page * PAGE_TOKENS);
+                        let values = &self.page(first + page)[key_width + strip * PAGE_TOKENS..][..count];
+                        let ahead = &self.page(last_page.min(first + page + SPAN_PAGES))[strip * PAGE_TOKENS..];
+                        multiply(isa, weights.0.each_ref().map(|weights| &weights[page][..]), values, ahead, &mut sums);
+                    }
+                    for (sums, out) in sums.iter().zip(out.chunks_exact_mut(size)) {
+                        store(sums, &mut out[1 + strip]);
+                    }
+                }
+            },
+        );
+        ROWS
+    }
+}
+
+#[repr(align(64))]
+struct Aligned<T>(T);
+
+/// A line of the narrowest vectors. Wider ones leave the rest unused.
+const MOST_VECTORS: usize = LINE / 4;
+
+/// `sums[row] += Σ factors[row][i] * lines[i]`, while as many lines of `ahead` are fetched.
+#[inline(always)]
+fn multiply<I: Isa, T: Stored, const ROWS: usize>(
+    isa: I,
+    mut factors: [&[f32]; ROWS],
+    lines: &[Line<T>],
+    ahead: &[Line<T>],
+    sums: &mut [[Floats<I>; MOST_VECTORS]; ROWS],
+) {
+    for factors in &mut factors {
+        *factors = &factors[..lines.len()];
+    }
+    for index in 0..lines.len() {
+        for part in (0..size_of::<Line<T>>()).step_by(crate::memory::CACHE_LINE) {
+            prefetch(ahead, index * size_of::<Line<T>>() + part);
+        }
+        for vector in 0..LINE / I::LANES {
+            let numbers = T::load(isa, &lines[index][vector * I::LANES..]);
+            for (sums, factors) in sums.iter_mut().zip(factors) {
+                sums[vector] = numbers.mul_add(Floats::splat(isa, factors[index]), sums[vector]);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn store<I: Isa>(sums: &[Floats<I>; MOST_VECTORS], line: &mut Line<f32>) {
+    for (sum, values) in sums.iter().zip(line.chunks_exact_mut(I::LANES)) {
+        sum.store(values);
+    }
+}
+
+/// Turns scores into weights, which are zero outside `visible`. Returns the largest scaled score and the weights' sum.
+#[inline(always)]
+fn softmax<I: Isa>(isa: I, scores: &mut [f32], scale: f32, visible: Range<usize>) -> [f32; 2] {
+    scores[visible.clone()].iter_mut().for_each(|score| *score *= scale);
+    scores[..visible.start].fill(f32::NEG_INFINITY);
+    scores[visible.end..].fill(f32::NEG_INFINITY);
+    let mut largest = Floats::splat(isa, f32::MIN);
+    for scores in scores.chunks_exact(I::LANES) {
+        largest = largest.at_least(Floats::load(isa, scores));
+    }
+    let (largest, mut sum) = (largest.largest(), Floats::splat(isa, 0.0));
+    for scores in scores.chunks_exact_mut(I::LANES) {
+        let weights = (Floats::load(isa, scores) - largest).exp();
+        weights.store(scores);
+        sum = sum + weights;
+    }
+    [largest, sum.sum()]
+}

@@ -1,0 +1,96 @@
+//! Instruction sets. Each is a small file of primitives; every kernel is written once over [`Isa`].
+//!
+//! A value of an `Isa` type proves that this processor has its instructions, so the primitives are safe to call.
+//! They are quick only when inlined into [`Isa::run`], which is why kernels and their closures are `inline(always)`.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod choice;
+mod portable;
+mod vector;
+
+pub use choice::{InstructionSet, WithIsa};
+pub use vector::{Floats, Words};
+
+use bytemuck::Pod;
+
+/// No instruction set has more 32-bit lanes than this.
+pub const MOST_LANES: usize = 16;
+
+pub trait Isa: Copy + Send + Sync + 'static {
+    /// Lanes of 32 bits, each of which holds a float, an integer, two halves or four bytes.
+    type Vector: Pod + Send + Sync;
+    const LANES: usize = size_of::<Self::Vector>() / 4;
+
+    /// Whether [`dot`](Self::dot) keeps two wrapping 16-bit sums in a lane, of bytes 0 and 1 and of bytes 2 and 3,
+    /// instead of one 32-bit sum.
+    const NARROW: bool;
+    /// What [`dot_signed`](Self::dot_signed) adds to each weight.
+    const SIGNED_BIAS: i32;
+    /// Up to this many rows, a product unpacks weights in registers as they stream past.
+    const STREAM_ROWS: usize;
+    /// How many rows of 32 floats the registers hold, beside the operands.
+    const ATTENTION_ROWS: usize;
+
+    /// Calls `kernel` in a function that is compiled for these instructions.
+    fn run<R>(self, kernel: impl FnOnce() -> R) -> R;
+
+    fn splat(self, word: u32) -> Self::Vector;
+    /// Puts together a vector from its pieces of 16 bytes.
+    fn join(self, piece: impl Fn(usize) -> [u8; 16]) -> Self::Vector;
+    /// Transposes the 4 by 4 words in each piece.
+    fn transpose(self, rows: [Self::Vector; 4]) -> [Self::Vector; 4];
+    /// Picks bytes of `table` from the same piece, by indices below 16.
+    fn pick_bytes(self, table: Self::Vector, indices: Self::Vector) -> Self::Vector;
+    /// The lowest byte of each lane, in the first `LANES` bytes.
+    fn low_bytes(self, a: Self::Vector) -> [u8; MOST_LANES];
+
+    fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn xor(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn shift_left(self, a: Self::Vector, bits: usize) -> Self::Vector;
+    fn shift_right(self, a: Self::Vector, bits: usize) -> Self::Vector;
+    /// The upper byte of each half, as a signed half.
+    fn upper_bytes(self, a: Self::Vector) -> Self::Vector;
+    fn add_integers(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn max_integers(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    /// `sum` plus the products of a lane's bytes. Weights are below 128 and `x` is signed.
+    fn dot(self, sum: Self::Vector, weights: Self::Vector, x: Self::Vector) -> Self::Vector;
+    /// As [`dot`](Self::dot), for signed weights. No byte of `x` is -128.
+    fn dot_signed(self, sum: Self::Vector, weights: Self::Vector, x: Self::Vector) -> Self::Vector;
+    /// The 32-bit `sum` plus the products of a lane's signed halves.
+    fn dot_halves(self, sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+
+    fn add(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn sub(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn mul(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn div(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a * b + c`, rounded once if the instruction set can.
+    fn mul_add(self, a: Self::Vector, b: Self::Vector, c: Self::Vector) -> Self::Vector;
+    /// `a` if it is greater, else `b`: so NaN in `b` survives.
+    fn max(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// `a` if it is less, else `b`.
+    fn min(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    fn to_floats(self, integers: Self::Vector) -> Self::Vector;
+    /// Converts `LANES` little-endian f16.
+    fn widen(self, halves: &[u8]) -> Self::Vector;
+    /// Converts the lower and the upper f16 of each lane.
+    fn widen_pairs(self, pairs: Self::Vector) -> [Self::Vector; 2];
+}
+
+/// Defines primitives that are one intrinsic each, on vectors that `bytemuck` can cast to its operands.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($($name:ident($($operand:ident),+) = $intrinsic:path;)+) => {$(
+        #[inline(always)]
+        fn $name(self, $($operand: Self::Vector),+) -> Self::Vector {
+            // SAFETY: `self` proves that the processor has the instruction.
+            bytemuck::must_cast(unsafe { $intrinsic($(bytemuck::must_cast($operand)),+) })
+        }
+    )+};
+}
+#[cfg(target_arch = "x86_64")]
+use intrinsics;

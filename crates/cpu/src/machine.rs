@@ -1,0 +1,212 @@
+//! Runs a program's ops one after another, each on all threads.
+
+use crate::attention::{self, Attention};
+use crate::isa::Isa;
+use crate::memory::Memory;
+use crate::pool::{Disjoint, Pool};
+use crate::product::{Multiplier, Product};
+use crate::rowwise;
+use smallvec::SmallVec;
+use std::cell::{Ref, RefCell, RefMut};
+use std::sync::Arc;
+use vicugna_program::passes::{Buffers, overwritten_input};
+use vicugna_program::{Chore, Histories, Interpreter, Limits, Node, Op, Program, Result, RowSet, Step, Value};
+
+pub struct Machine<I: Isa> {
+    program: Program,
+    /// By node.
+    prepared: Vec<Prepared<I>>,
+    values: Values,
+    shared: Shared<I>,
+}
+
+/// What a node keeps between steps.
+enum Prepared<I: Isa> {
+    Nothing,
+    Product(Product<I>),
+    /// The index of its angles.
+    Rope(usize),
+    Conv(Vec<f32>, Histories),
+}
+
+/// What nodes share.
+struct Shared<I: Isa> {
+    isa: I,
+    pool: Pool,
+    multiplier: Multiplier<I>,
+    attention: Box<dyn Attention>,
+    angles: Vec<Angles>,
+}
+
+/// The cosines and sines of a step's positions, worked out once for all layers.
+struct Angles {
+    frequencies: Arc<[f32]>,
+    rows: RowSet,
+    positions: Vec<usize>,
+    turns: Vec<f32>,
+}
+
+struct Values {
+    plan: Buffers,
+    buffers: Vec<RefCell<Memory<f32>>>,
+    /// By value, in this step.
+    lens: Vec<usize>,
+}
+
+impl<I: Isa> Machine<I> {
+    pub fn new(isa: I, mut pool: Pool, program: Program, limits: Limits, repack: bool) -> Result<Self> {
+        let mut angles = Vec::new();
+        let mut prepared: Vec<_> =
+            program.nodes.iter().map(|node| prepare(&program, node, limits, &mut angles)).collect();
+        let attention = attention::new(isa, &program, limits, pool.threads())?;
+        let values = Values::new(&program, limits)?;
+        let products = prepared.iter_mut().filter_map(|prepared| match prepared {
+            Prepared::Product(product) => Some(product),
+            _ => None,
+        });
+        let multiplier = Multiplier::new(isa, &mut pool, products.collect(), limits.rows, repack)?;
+        Ok(Self { program, prepared, values, shared: Shared { isa, pool, multiplier, attention, angles } })
+    }
+}
+
+fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut Vec<Angles>) -> Prepared<I> {
+    match &node.op {
+        Op::Linear(linear) => Prepared::Product(Product::new(linear)),
+        Op::Rope(rope) => {
+            let (frequencies, rows) = (rope.frequencies.clone(), program.shape(node.inputs[0]).rows);
+            let known = angles.iter().position(|angles| angles.frequencies == frequencies && angles.rows == rows);
+            Prepared::Rope(known.unwrap_or_else(|| {
+                angles.push(Angles { frequencies, rows, positions: Vec::new(), turns: Vec::new() });
+                angles.len() - 1
+            }))
+        }
+        Op::CausalConv(conv) => {
+            let width = program.shape(node.inputs[0]).width;
+            Prepared::Conv(rowwise::by_tap(conv), Histories::new(limits.slots, conv.taps - 1, width))
+        }
+        _ => Prepared::Nothing,
+    }
+}
+
+impl<I: Isa> Interpreter for Machine<I> {
+    fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()> {
+        let Self { program, prepared, values, shared } = self;
+        for &chore in &step.chores {
+            if let Chore::CopyPage { pool, from, to } = chore {
+                shared.attention.copy_page(pool, from, to);
+            }
+            for prepared in &mut *prepared {
+                if let Prepared::Conv(_, histories) = prepared {
+                    histories.do_chore(chore);
+                }
+            }
+        }
+        values.size_for(program, step);
+        shared.angles.iter_mut().for_each(|angles| angles.turn_to(&mut shared.pool, step));
+        for (node, prepared) in program.nodes.iter().zip(prepared) {
+            shared.run(program, step, node, prepared, values);
+        }
+        values.read(program.output).clone_into(output);
+        Ok(())
+    }
+}
+
+impl<I: Isa> Shared<I> {
+    fn run(&mut self, program: &Program, step: &Step, node: &Node, prepared: &mut Prepared<I>, values: &Values) {
+        let (isa, pool) = (self.isa, &mut self.pool);
+        let Some(&output) = node.outputs.first() else {
+            let Op::KvWrite(cache) = node.op else { unreachable!("{} has an output", node.op.name()) };
+            return self.attention.write(pool, step, cache, &values.read(node.inputs[0]), &values.read(node.inputs[1]));
+        };
+        if values.lens[output.0] == 0 {
+            return;
+        }
+        if let Some(input) =
+            overwritten_input(node).filter(|&input| values.plan.home(input) != values.plan.home(output))
+        {
+            values.write(output).copy_from_slice(&values.read(input));
+        }
+        let (shape, input) = (program.shape(output), |index: usize| values.read(node.inputs[index]));
+        if let Prepared::Product(product) = prepared {
+            let mut outputs: Few<_> = node.outputs.iter().map(|&output| values.write(output)).collect();
+            let outputs: Few<_> = outputs.iter_mut().map(|output| Disjoint::new(output)).collect();
+            return self.multiplier.run(pool, product, &input(0), &outputs);
+        }
+        let (y, width) = (&mut *values.write(output), shape.width);
+        match (&node.op, prepared) {
+            (Op::Input, _) => y.copy_from_slice(&step.rows),
+            (Op::Embed(table), _) => {
+                pool.for_rows(y, width, |row, y| table.format().dequantize(table.row(step.tokens[row] as usize), y));
+            }
+            (Op::Norm(norm), _) => pool.for_rows(y, width, |_, y| rowwise::norm(isa, norm, y)),
+            (Op::Rope(rope), &mut Prepared::Rope(angles)) => {
+                let (turns, size) = (&self.angles[angles].turns, 2 * rope.frequencies.len());
+                pool.for_rows(y, width, |row, y| rowwise::rope(isa, rope, &turns[row * size..][..size], y));
+            }
+            (Op::Map(expr), _) => {
+                let inputs: Few<_> = (0..node.inputs.len()).map(input).collect();
+                let inputs: Few<&[f32]> = inputs.iter().map(|input| &**input).collect();
+                pool.for_rows(y, width, |row, y| rowwise::map(isa, expr, &inputs, row * width, y));
+            }
+            (Op::Rows, _) => {
+                for ((_, all), (_, wanted)) in step.segments(RowSet::All).zip(step.segments(RowSet::Wanted)) {
+                    let x = &input(0)[(all.end - wanted.len()) * width..all.end * width];
+                    y[wanted.start * width..wanted.end * width].copy_from_slice(x);
+                }
+            }
+            (Op::Attend(attend), _) => self.attention.attend(pool, step, *attend, shape.rows, &input(0), y),
+            (Op::CausalConv(_), Prepared::Conv(by_tap, histories)) => {
+                for (sequence, rows) in step.segments(RowSet::All) {
+                    let own = rows.start * width..rows.end * width;
+                    let x = histories.extend(sequence, &input(0)[own.clone()]);
+                    pool.for_rows(&mut y[own], width, |row, y| rowwise::causal_conv(isa, by_tap, &x[row * width..], y));
+                }
+            }
+            (op @ (Op::Linear(_) | Op::Rope(_) | Op::KvWrite(_) | Op::CausalConv(_)), _) => {
+                unreachable!("{} was not prepared", op.name())
+            }
+        }
+    }
+}
+
+type Few<T> = SmallVec<[T; 4]>;
+
+impl Angles {
+    fn turn_to(&mut self, pool: &mut Pool, step: &Step) {
+        let Self { frequencies, rows, positions, turns } = self;
+        positions.clear();
+        positions.extend(step.places(*rows).map(|(_, position)| position));
+        turns.resize(positions.len() * 2 * frequencies.len(), 0.0);
+        pool.for_rows(turns, 2 * frequencies.len().max(1), |row, turns| {
+            rowwise::turns(frequencies, positions[row], turns)
+        });
+    }
+}
+
+impl Values {
+    fn new(program: &Program, limits: Limits) -> Result<Self> {
+        let plan = Buffers::plan(program);
+        let mut widths = vec![0; plan.count()];
+        for &value in program.nodes.iter().flat_map(|node| &node.outputs) {
+            widths[plan.home(value)] = program.shape(value).width;
+        }
+        let buffer = |width: usize| Ok(RefCell::new(Memory::new(width.saturating_mul(limits.rows), "activations")?));
+        let buffers = widths.into_iter().map(buffer).collect::<Result<_>>()?;
+        Ok(Self { plan, buffers, lens: vec![0; program.shapes.len()] })
+    }
+
+    fn size_for(&mut self, program: &Program, step: &Step) {
+        let (all, wanted) = (step.row_count(RowSet::All), step.row_count(RowSet::Wanted));
+        for (len, shape) in self.lens.iter_mut().zip(&program.shapes) {
+            *len = shape.width * if shape.rows == RowSet::All { all } else { wanted };
+        }
+    }
+
+    fn read(&self, value: Value) -> Ref<'_, [f32]> {
+        Ref::map(self.buffers[self.plan.home(value)].borrow(), |buffer| &buffer[..self.lens[value.0]])
+    }
+
+    fn write(&self, value: Value) -> RefMut<'_, [f32]> {
+        RefMut::map(self.buffers[self.plan.home(value)].borrow_mut(), |buffer| &mut buffer[..self.lens[value.0]])
+    }
+}

@@ -1,0 +1,165 @@
+//! Where each format keeps its codes and scales, in words. [`Format`] lists the fields.
+#![allow(non_camel_case_types, reason = "the formats' own names")]
+
+use super::layout::{Block, Layout, each_byte};
+use crate::isa::{Floats, Isa, Words};
+use vicugna_formats::{Format, IQ4_VALUES};
+
+/// Work that is generic over the format.
+pub trait WithLayout {
+    type Output;
+    fn call<L: Layout>(self) -> Self::Output;
+}
+
+macro_rules! layouts {
+    ($($format:ident { $($item:item)* })+) => {
+        $(
+            struct $format;
+            impl Layout for $format {
+                const FORMAT: Format = Format::$format;
+                $($item)*
+            }
+        )+
+        pub fn dispatch<W: WithLayout>(format: Format, work: W) -> W::Output {
+            match format {
+                $(Format::$format => work.call::<$format>(),)+
+            }
+        }
+    };
+}
+
+/// Spares each of these one-line methods its signature.
+macro_rules! unpack {
+    (factors = |$block:ident| $body:expr) => {
+        #[inline(always)]
+        fn factors<I: Isa>($block: Block<I>) -> [Floats<I>; 2] {
+            $body
+        }
+    };
+    ($method:ident = |$block:ident, $index:ident| $body:expr) => {
+        #[inline(always)]
+        fn $method<I: Isa>($block: Block<I>, $index: usize) -> Words<I> {
+            $body
+        }
+    };
+}
+
+layouts! {
+    F32 {
+        unpack!(codes = |block, step| block.word(step));
+    }
+    F16 {
+        unpack!(codes = |block, step| block.word(step / 2).widen_pairs()[step % 2].as_words());
+    }
+    BF16 {
+        unpack!(codes = |block, step| (block.word(step / 2) << (16 - step % 2 * 16)) & 0xffff_0000);
+    }
+    Q4_0 {
+        const ZERO: i32 = 8;
+        const LONE_HALF: Option<usize> = Some(0);
+        unpack!(codes = |block, step| block.field(0, 4, 4, step));
+    }
+    Q4_1 {
+        const HAS_OFFSET: bool = true;
+        unpack!(codes = |block, step| block.field(1, 4, 4, step));
+    }
+    Q5_0 {
+        const ZERO: i32 = 16;
+        const LONE_HALF: Option<usize> = Some(0);
+        const BIT_WORD: Option<usize> = Some(0);
+        unpack!(codes = |block, step| block.field(1, 4, 4, step) | (block.field(0, 1, 1, step) << 4));
+    }
+    Q5_1 {
+        // Centred so that a block's sums fit 16 bits. The offset makes up for it.
+        const ZERO: i32 = 16;
+        const HAS_OFFSET: bool = true;
+        const BIT_WORD: Option<usize> = Some(1);
+        unpack!(codes = |block, step| block.field(2, 4, 4, step) | (block.field(1, 1, 1, step) << 4));
+        unpack!(factors = |block| {
+            let [factor, offset] = block.word(0).widen_pairs();
+            [factor, factor * 16.0 + offset]
+        });
+    }
+    Q8_0 {
+        const SIGNED: bool = true;
+        const LONE_HALF: Option<usize> = Some(0);
+        unpack!(codes = |block, step| block.word(step));
+    }
+    Q2_K {
+        const HAS_OFFSET: bool = true;
+        const GROUP: usize = 4;
+        unpack!(codes = |block, step| block.field(4, 2, 8, step));
+        unpack!(factors = |block| with_negated_offset(block.word(20)));
+        unpack!(scales = |block, four| block.field(four, 4, 1, 0));
+        unpack!(mins = |block, four| block.field(four, 4, 1, 1));
+    }
+    Q3_K {
+        const ZERO: i32 = 4;
+        const GROUP: usize = 4;
+        const LONE_HALF: Option<usize> = Some(108);
+        unpack!(codes = |block, step| block.field(8, 2, 8, step) | (block.field(0, 1, 8, step) << 2));
+        unpack!(scales = |block, four| less_32(block.field(24, 4, 2, four) | (block.field(26, 2, 1, four) << 4)));
+    }
+    Q4_K {
+        const HAS_OFFSET: bool = true;
+        unpack!(codes = |block, step| block.field(4, 4, 8, step));
+        unpack!(factors = |block| with_negated_offset(block.word(0)));
+        unpack!(scales = |block, four| six_bits(block, 0, four));
+        unpack!(mins = |block, four| six_bits(block, 1, four));
+    }
+    Q5_K {
+        const HAS_OFFSET: bool = true;
+        const RUN: usize = 4;
+        unpack!(codes = |block, step| block.field(12, 4, 8, step) | (block.field(4, 1, 8, step) << 4));
+        unpack!(factors = |block| Q4_K::factors(block));
+        unpack!(scales = |block, four| Q4_K::scales(block, four));
+        unpack!(mins = |block, four| Q4_K::mins(block, four));
+    }
+    Q6_K {
+        const ZERO: i32 = 32;
+        const GROUP: usize = 4;
+        const LONE_HALF: Option<usize> = Some(208);
+        unpack!(codes = |block, step| block.field(0, 4, 16, step) | (block.field(32, 2, 8, step) << 4));
+        unpack!(scales = |block, four| block.word(48 + four));
+    }
+    IQ4_NL {
+        const SIGNED: bool = true;
+        const LONE_HALF: Option<usize> = Some(0);
+        unpack!(codes = |block, step| block.field(0, 4, 4, step).look_up(IQ4_LEVELS));
+    }
+    IQ4_XS {
+        const SIGNED: bool = true;
+        unpack!(codes = |block, step| block.field(2, 4, 4, step).look_up(IQ4_LEVELS));
+        unpack!(scales = |block, four| {
+            let (low, high) = (block.word(1) >> (16 * four), block.word(0) >> (16 + 8 * four));
+            let mut scales = Words::splat(block.isa, 0);
+            for byte in 0..4 {
+                let scale = ((low >> (4 * byte)) & 15) | (((high >> (2 * byte)) & 3) << 4);
+                scales = scales | (scale << (8 * byte));
+            }
+            less_32(scales)
+        });
+    }
+}
+
+const IQ4_LEVELS: [u8; 16] = bytemuck::must_cast(IQ4_VALUES);
+
+#[inline(always)]
+fn with_negated_offset<I: Isa>(halves: Words<I>) -> [Floats<I>; 2] {
+    (halves ^ 0x8000_0000).widen_pairs()
+}
+
+/// Takes 32 off each 6-bit byte, without a borrow from its neighbour.
+#[inline(always)]
+fn less_32<I: Isa>(bytes: Words<I>) -> Words<I> {
+    (bytes + each_byte(128 - 32)) ^ each_byte(128)
+}
+
+/// The scales (`kind` 0) or the mins (1) of `Q4_K`.
+#[inline(always)]
+fn six_bits<I: Isa>(block: Block<I>, kind: usize, four: usize) -> Words<I> {
+    match four {
+        0 => block.word(1 + kind) & each_byte(63),
+        _ => block.field(3, 4, 1, kind) | (block.field(1 + kind, 2, 1, 3) << 4),
+    }
+}

@@ -1,0 +1,89 @@
+//! What a weight format tells the kernels.
+//!
+//! A *panel* is as many weight rows as two vectors have lanes. Its blocks keep the file's bytes, transposed so that
+//! each lane holds one row's 32-bit word. A *step* multiplies one word of codes: four quantised weights, or one float.
+
+use crate::isa::{Floats, Isa, Words};
+use vicugna_formats::Format;
+
+/// The steps that one [`Record`](super::activations::Record) of activations covers.
+pub const CHUNK_STEPS: usize = 64;
+
+/// The same vector for both sides of a panel.
+pub type Pair<I> = [<I as Isa>::Vector; 2];
+
+/// A quantised weight is `factor * scale * (code - ZERO) + offset * min`. Blocks of 32 have no scales and mins.
+pub trait Layout: 'static {
+    const FORMAT: Format;
+    const ZERO: i32 = 0;
+    /// Whether codes are signed bytes. Otherwise they are below 128.
+    const SIGNED: bool = false;
+    const HAS_OFFSET: bool = false;
+    /// The steps that share a scale.
+    const GROUP: usize = 8;
+    /// The steps whose sums fit 16 bits: `2 * RUN * 127 * |code - ZERO|` is below 2¹⁵.
+    const RUN: usize = if Self::SIGNED { 1 } else { Self::GROUP };
+    /// Where a block has an f16 that fills no word. It is first or last, and is stored after the words.
+    const LONE_HALF: Option<usize> = None;
+    /// A word with one bit for each of 32 weights. Packing reorders it so that [`Block::field`] can read it.
+    const BIT_WORD: Option<usize> = None;
+
+    const BLOCK_LEN: usize = if Self::FORMAT.is_quantized() { Self::FORMAT.block_len() } else { 8 };
+    const BLOCK_BYTES: usize = Self::FORMAT.row_bytes(Self::BLOCK_LEN);
+    const BLOCK_STEPS: usize = if Self::FORMAT.is_quantized() { Self::BLOCK_LEN / 4 } else { 8 };
+    const BLOCK_VECTORS: usize = Self::BLOCK_BYTES / 2;
+    const CHUNK_BLOCKS: usize = CHUNK_STEPS / Self::BLOCK_STEPS;
+    const HAS_SCALES: bool = Self::BLOCK_STEPS == CHUNK_STEPS;
+
+    fn codes<I: Isa>(block: Block<I>, step: usize) -> Words<I>;
+
+    /// The factor and the offset.
+    #[inline(always)]
+    fn factors<I: Isa>(block: Block<I>) -> [Floats<I>; 2] {
+        if Self::LONE_HALF.is_some() { [block.lone_half(); 2] } else { block.word(0).widen_pairs() }
+    }
+
+    /// The signed scales of groups `4 * four` to `4 * four + 3`.
+    fn scales<I: Isa>(_: Block<I>, _four: usize) -> Words<I> {
+        unreachable!("{} has no scales", Self::FORMAT)
+    }
+
+    /// The unsigned mins of the same groups.
+    fn mins<I: Isa>(_: Block<I>, _four: usize) -> Words<I> {
+        unreachable!("{} has no mins", Self::FORMAT)
+    }
+}
+
+/// One side of a panel's block.
+#[derive(Clone, Copy)]
+pub struct Block<'a, I: Isa> {
+    pub isa: I,
+    pub vectors: &'a [I::Vector],
+    pub side: usize,
+}
+
+impl<I: Isa> Block<'_, I> {
+    #[inline(always)]
+    pub fn word(self, index: usize) -> Words<I> {
+        Words(self.isa, self.vectors[2 * index + self.side])
+    }
+
+    /// Fields of `bits` bits, from runs of `run` words that start at word `first`. A run gives the lowest field of
+    /// each of its bytes, then the next.
+    #[inline(always)]
+    pub fn field(self, first: usize, bits: usize, run: usize, step: usize) -> Words<I> {
+        let steps_in_run = run * 8 / bits;
+        let word = self.word(first + step / steps_in_run * run + step % run);
+        (word >> (step % steps_in_run / run * bits)) & each_byte((1 << bits) - 1)
+    }
+
+    #[inline(always)]
+    pub fn lone_half(self) -> Floats<I> {
+        let halves = bytemuck::bytes_of(&self.vectors[self.vectors.len() - 1]);
+        Floats(self.isa, self.isa.widen(&halves[self.side * 2 * I::LANES..]))
+    }
+}
+
+pub const fn each_byte(byte: u8) -> u32 {
+    u32::from_ne_bytes([byte; 4])
+}

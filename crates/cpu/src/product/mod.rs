@@ -1,0 +1,188 @@
+//! Matrix products, with the norm before them and the bias, residual or gate after them.
+//!
+//! Each lane of a vector works on its own weight row and activations are broadcast, so the inner loop has no shuffle
+//! and no horizontal sum. A [format](formats) unpacks, an instruction set multiplies, and [one loop](block) joins them.
+#![allow(unsafe_code, reason = "tasks write their own parts of shared buffers")]
+
+mod activations;
+mod block;
+mod formats;
+mod kernel;
+mod layout;
+mod pack;
+mod weights;
+
+use crate::isa::{Floats, Isa};
+use crate::memory::Memory;
+use crate::pool::{Disjoint, Pool};
+use crate::rowwise;
+use activations::{Record, Rounding};
+use bytemuck::Zeroable;
+use kernel::{BAND, Operands, Sums, Unpacked};
+use std::ops::Range;
+use vicugna_program::{Finish, Linear, Norm, Result};
+use weights::Matrix;
+
+pub struct Product<I: Isa> {
+    norm: Option<Norm>,
+    matrices: Vec<Matrix<I>>,
+    finish: Finish,
+    width: usize,
+    /// Each way in which the matrices want their input, and the chunks in a row of the ways before it.
+    roundings: Vec<(Rounding, usize)>,
+    chunks: usize,
+}
+
+/// What a program's products share.
+pub struct Multiplier<I: Isa> {
+    isa: I,
+    repacked: Memory<I::Vector>,
+    /// `[rounding][chunk][row]`.
+    records: Memory<Record>,
+    scratch: Vec<Scratch<I>>,
+}
+
+struct Scratch<I: Isa> {
+    normed: Vec<f32>,
+    panels: Vec<I::Vector>,
+    unpacked: Vec<Unpacked<I>>,
+    /// For two matrices.
+    sums: Memory<Sums>,
+}
+
+impl<I: Isa> Product<I> {
+    pub fn new(linear: &Linear) -> Self {
+        let matrices: Vec<Matrix<I>> = linear.projections.iter().map(Matrix::new).collect();
+        let (width, mut roundings, mut chunks) = (matrices[0].tensor.columns(), Vec::new(), 0);
+        for rounding in matrices.iter().map(|matrix| matrix.kernel.rounding) {
+            if roundings.iter().all(|&(other, _)| other != rounding) {
+                roundings.push((rounding, chunks));
+                chunks += width.div_ceil(rounding.chunk_len());
+            }
+        }
+        Self { norm: linear.norm.clone(), matrices, finish: linear.finish, width, roundings, chunks }
+    }
+}
+
+impl<I: Isa> Multiplier<I> {
+    pub fn new(isa: I, pool: &mut Pool, products: Vec<&mut Product<I>>, rows: usize, repack: bool) -> Result<Self> {
+        let chunks = products.iter().map(|product| product.chunks).max().unwrap_or(0);
+        let records = Memory::new(chunks.saturating_mul(rows), "rounded activations")?;
+        let scratch = (0..pool.threads()).map(|_| {
+            let unpacked = vec![[[I::Vector::zeroed(); 2]; _]; BAND / (2 * I::LANES)];
+            let sums = Memory::new(2 * MOST_TASK_ROWS, "partial sums")?;
+            Ok(Scratch { normed: Vec::new(), panels: Vec::new(), unpacked, sums })
+        });
+        let scratch = scratch.collect::<Result<_>>()?;
+        let matrices = products.into_iter().flat_map(|product| &mut product.matrices).filter(|_| repack);
+        Ok(Self { isa, repacked: weights::repack(isa, pool, matrices.collect())?, records, scratch })
+    }
+
+    /// A residual's output must hold the rows to add to.
+    pub fn run(&mut self, pool: &mut Pool, product: &Product<I>, x: &[f32], outputs: &[Disjoint<f32>]) {
+        let rows = x.len() / product.width;
+        self.round(pool, product, x);
+
+        let widths = product.matrices[..outputs.len()].iter().map(|matrix| matrix.tensor.rows());
+        // Streaming gains nothing from a wide band, and narrow ones share out more evenly.
+        let band = if rows <= I::STREAM_ROWS { BAND / 2 } else { BAND };
+        let bands: usize = widths.clone().map(|width| width.div_ceil(band)).sum();
+        let task_rows = task_rows(rows, bands, pool.threads());
+        let (isa, repacked, records) = (self.isa, &self.repacked[..], &self.records[..]);
+        pool.run_with(&mut self.scratch, bands * rows.div_ceil(task_rows), |scratch, task| {
+            let (output, columns) = locate(widths.clone(), band, task % bands);
+            let task_rows = task / bands * task_rows..rows.min((task / bands + 1) * task_rows);
+            let matrices = &product.matrices[output..][..product.matrices.len() / outputs.len()];
+            for (matrix, sums) in matrices.iter().zip(scratch.sums.chunks_exact_mut(MOST_TASK_ROWS)) {
+                let rounded = product.roundings.iter().find(|(rounding, _)| *rounding == matrix.kernel.rounding);
+                let operands = Operands {
+                    panels: matrix.panels(isa, columns.clone(), repacked, &mut scratch.panels),
+                    panel_vectors: matrix.panel_vectors,
+                    records: &records[rounded.expect("listed when compiling").1 * rows + task_rows.start..],
+                    stride: rows,
+                };
+                (matrix.kernel.multiply)(isa, operands, &mut scratch.unpacked, &mut sums[..task_rows.len()]);
+            }
+            finish(isa, product.finish, matrices, &mut scratch.sums, (task_rows, columns), &outputs[output]);
+        });
+    }
+
+    fn round(&mut self, pool: &mut Pool, product: &Product<I>, x: &[f32]) {
+        let (isa, width, rows) = (self.isa, product.width, x.len() / product.width);
+        let (records, size) = (Disjoint::new(&mut self.records), Pool::batch(width));
+        pool.run_with(&mut self.scratch, rows.div_ceil(size), |Scratch { normed, .. }, batch| {
+            for (row, mut x) in x.chunks_exact(width).enumerate().skip(batch * size).take(size) {
+                if let Some(norm) = &product.norm {
+                    x.clone_into(normed);
+                    rowwise::norm(isa, norm, normed);
+                    x = normed;
+                }
+                for &(rounding, first) in &product.roundings {
+                    for (chunk, values) in x.chunks(rounding.chunk_len()).enumerate() {
+                        // SAFETY: the row is this task's.
+                        rounding.fill(isa, values, &mut unsafe { records.part((first + chunk) * rows + row, 1) }[0]);
+                    }
+                }
+            }
+        });
+    }
+}
+
+/// Keeps a task's sums, and the records that its neighbours read again, in the second-level cache.
+const MOST_TASK_ROWS: usize = 264;
+
+/// Rows are cut up further when there are too few bands to keep the threads level.
+fn task_rows(rows: usize, bands: usize, threads: usize) -> usize {
+    const FEWEST: usize = 48;
+    const TASKS_FOR_A_THREAD: usize = 16;
+    let pieces = (TASKS_FOR_A_THREAD * threads).div_ceil(bands).min(rows / FEWEST).max(rows.div_ceil(MOST_TASK_ROWS));
+    rows.div_ceil(pieces).next_multiple_of(12)
+}
+
+/// The output and the columns of band number `index`.
+fn locate(widths: impl Iterator<Item = usize>, band: usize, mut index: usize) -> (usize, Range<usize>) {
+    for (output, width) in widths.enumerate() {
+        match index.checked_sub(width.div_ceil(band)) {
+            Some(later) => index = later,
+            None => return (output, index * band..width.min((index + 1) * band)),
+        }
+    }
+    unreachable!("bands were counted")
+}
+
+fn finish<I: Isa>(
+    isa: I,
+    finish: Finish,
+    matrices: &[Matrix<I>],
+    sums: &mut [Sums],
+    (rows, columns): (Range<usize>, Range<usize>),
+    output: &Disjoint<f32>,
+) {
+    let width = matrices[0].tensor.rows();
+    isa.run(
+        #[inline(always)]
+        || {
+            for (matrix, sums) in matrices.iter().zip(sums.chunks_exact_mut(MOST_TASK_ROWS)) {
+                let Some(bias) = &matrix.bias else { continue };
+                for sums in &mut sums[..rows.len()] {
+                    sums.iter_mut().zip(&bias[columns.clone()]).for_each(|(sum, bias)| *sum += bias);
+                }
+            }
+            let (sums, ups) = sums.split_at_mut(MOST_TASK_ROWS);
+            for ((row, sums), ups) in rows.zip(sums).zip(ups) {
+                if let Finish::Gate(activation) = finish {
+                    for at in (0..columns.len()).step_by(I::LANES) {
+                        let gate = rowwise::activate(activation, Floats::load(isa, &sums[at..]));
+                        (gate * Floats::load(isa, &ups[at..])).store(&mut sums[at..]);
+                    }
+                }
+                // SAFETY: no other task has both this row and these columns.
+                let y = unsafe { output.part(row * width + columns.start, columns.len()) };
+                match finish {
+                    Finish::Residual => y.iter_mut().zip(sums).for_each(|(y, sum)| *y += *sum),
+                    _ => y.copy_from_slice(&sums[..y.len()]),
+                }
+            }
+        },
+    );
+}

@@ -1,0 +1,87 @@
+//! From a file's rows to panels.
+
+use super::layout::Layout;
+use crate::isa::{Isa, MOST_LANES, Words};
+use crate::memory::{CACHE_LINE, prefetch};
+use vicugna_formats::Tensor;
+
+pub fn panel_vectors<L: Layout>(columns: usize) -> usize {
+    columns.div_ceil(L::BLOCK_LEN) * L::BLOCK_VECTORS
+}
+
+/// Fills `panels` with the rows from `first_row` on. The last row stands in for any past the end.
+pub fn pack<I: Isa, L: Layout>(isa: I, tensor: &Tensor, first_row: usize, panels: &mut [I::Vector]) {
+    let (last_row, row_bytes) = (tensor.rows() - 1, L::FORMAT.row_bytes(tensor.columns()));
+    for (index, panel) in panels.chunks_exact_mut(panel_vectors::<L>(tensor.columns())).enumerate() {
+        let mut rows: [&[u8]; 2 * MOST_LANES] = [&[]; _];
+        for (lane, row) in rows[..2 * I::LANES].iter_mut().enumerate() {
+            *row = tensor.row(last_row.min(first_row + index * 2 * I::LANES + lane));
+        }
+        let (whole, partial) = panel.split_at_mut(row_bytes / L::BLOCK_BYTES * L::BLOCK_VECTORS);
+        pack_blocks::<I, L>(isa, &rows, whole);
+        if !partial.is_empty() {
+            // Only rows of floats can end inside a block.
+            let tails = rows.map(|row| {
+                let (mut padded, tail) = ([0; 32], row.chunks_exact(L::BLOCK_BYTES).remainder());
+                padded[..tail.len()].copy_from_slice(tail);
+                padded
+            });
+            pack_blocks::<I, L>(isa, &tails.each_ref().map(|tail| &tail[..]), partial);
+        }
+    }
+}
+
+fn pack_blocks<I: Isa, L: Layout>(isa: I, rows: &[&[u8]; 2 * MOST_LANES], panel: &mut [I::Vector]) {
+    let (words, first_word) = (L::BLOCK_BYTES / 4, if L::LONE_HALF == Some(0) { 2 } else { 0 });
+    let (block_bytes, panel_bytes) = (L::BLOCK_VECTORS * size_of::<I::Vector>(), size_of_val(panel));
+    isa.run(
+        #[inline(always)]
+        || {
+            for (index, block) in panel.chunks_exact_mut(L::BLOCK_VECTORS).enumerate() {
+                // So many short streams defeat the processor's own prefetching.
+                for line in (0..block_bytes).step_by(CACHE_LINE) {
+                    prefetch(rows[0], panel_bytes + index * block_bytes + line);
+                }
+                let start = index * L::BLOCK_BYTES;
+                for side in 0..2 {
+                    for word in (0..words).step_by(4).map(|word| word.min(words - 4)) {
+                        let four = four_words(isa, &rows[side * I::LANES..], start + first_word + 4 * word);
+                        for (offset, vector) in four.into_iter().enumerate() {
+                            block[2 * (word + offset) + side] = vector;
+                        }
+                    }
+                    if let Some(word) = L::BIT_WORD {
+                        block[2 * word + side] = bits_by_step(Words(isa, block[2 * word + side])).1;
+                    }
+                }
+                if let Some(at) = L::LONE_HALF {
+                    for (half, row) in bytemuck::bytes_of_mut(&mut block[2 * words]).chunks_exact_mut(2).zip(rows) {
+                        half.copy_from_slice(&row[start + at..start + at + 2]);
+                    }
+                }
+            }
+        },
+    );
+}
+
+/// The four words from byte `at` on, each with a lane for every row.
+#[inline(always)]
+fn four_words<I: Isa>(isa: I, rows: &[&[u8]], at: usize) -> [I::Vector; 4] {
+    let mut vectors = [isa.splat(0); 4];
+    for (index, vector) in vectors.iter_mut().enumerate() {
+        *vector = isa.join(|piece| bytemuck::pod_read_unaligned(&rows[4 * piece + index][at..at + 16]));
+    }
+    isa.transpose(vectors)
+}
+
+/// Moves bit `4 * step + byte` to `8 * byte + step`, by exchanging bits of that index.
+#[inline(always)]
+fn bits_by_step<I: Isa>(mut word: Words<I>) -> Words<I> {
+    const HAVE_INDEX_BIT: [u32; 5] = [0xaaaa_aaaa, 0xcccc_cccc, 0xf0f0_f0f0, 0xff00_ff00, 0xffff_0000];
+    for (low, high) in [(0, 3), (1, 4), (0, 2), (1, 2)] {
+        let distance = (1 << high) - (1 << low);
+        let differing = ((word >> distance) ^ word) & (HAVE_INDEX_BIT[low] & !HAVE_INDEX_BIT[high]);
+        word = word ^ differing ^ (differing << distance);
+    }
+    word
+}

@@ -1,0 +1,129 @@
+//! The ops that work on one row at a time.
+
+use crate::isa::{Floats, Isa};
+use vicugna_program::{Activation, CausalConv, Expr, Norm, Pairing, Rope};
+
+pub fn norm<I: Isa>(isa: I, norm: &Norm, row: &mut [f32]) {
+    isa.run(
+        #[inline(always)]
+        || {
+            for run in row.chunks_exact_mut(norm.weight.len()) {
+                let factor = 1.0 / (sum_of_squares(isa, run) / run.len() as f32 + norm.epsilon).sqrt();
+                run.iter_mut().zip(&*norm.weight).for_each(|(x, weight)| *x = *x * factor * weight);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn sum_of_squares<I: Isa>(isa: I, values: &[f32]) -> f32 {
+    let (mut sums, fours) = ([Floats::splat(isa, 0.0); 4], values.chunks_exact(4 * I::LANES));
+    for values in fours.remainder().chunks(I::LANES) {
+        let x = Floats::load_padded(isa, values);
+        sums[0] = x.mul_add(x, sums[0]);
+    }
+    for four in fours {
+        for (sum, values) in sums.iter_mut().zip(four.chunks_exact(I::LANES)) {
+            let x = Floats::load(isa, values);
+            *sum = x.mul_add(x, *sum);
+        }
+    }
+    (sums[0] + sums[1] + (sums[2] + sums[3])).sum()
+}
+
+/// Fills `turns` with the cosine of each pair's angle, and then the sines.
+pub fn turns(frequencies: &[f32], position: usize, turns: &mut [f32]) {
+    let (cosines, sines) = turns.split_at_mut(frequencies.len());
+    for ((frequency, cos), sin) in frequencies.iter().zip(cosines).zip(sines) {
+        (*sin, *cos) = (position as f32 * frequency).sin_cos();
+    }
+}
+
+pub fn rope<I: Isa>(isa: I, rope: &Rope, turns: &[f32], row: &mut [f32]) {
+    let (cosines, sines) = turns.split_at(turns.len() / 2);
+    let turn =
+        |a: &mut f32, b: &mut f32, (cos, sin): (&f32, &f32)| (*a, *b) = (*a * cos - *b * sin, *b * cos + *a * sin);
+    isa.run(
+        #[inline(always)]
+        || {
+            for head in row.chunks_exact_mut(rope.head_width) {
+                let angles = cosines.iter().zip(sines);
+                match rope.pairing {
+                    Pairing::Adjacent => {
+                        head.as_chunks_mut().0.iter_mut().zip(angles).for_each(|([a, b], angle)| turn(a, b, angle));
+                    }
+                    Pairing::Halves => {
+                        let (first, second) = head.split_at_mut(cosines.len());
+                        first.iter_mut().zip(second).zip(angles).for_each(|((a, b), angle)| turn(a, b, angle));
+                    }
+                }
+            }
+        },
+    );
+}
+
+#[inline(always)]
+pub fn activate<I: Isa>(activation: Activation, x: Floats<I>) -> Floats<I> {
+    match activation {
+        Activation::Silu => x / ((x * -1.0).exp() + 1.0),
+    }
+}
+
+/// An expression is evaluated for this many columns at a time.
+const PIECE: usize = 256;
+
+/// `row` is the part of the output that starts at `start`.
+pub fn map<I: Isa>(isa: I, expr: &Expr, inputs: &[&[f32]], start: usize, row: &mut [f32]) {
+    for (piece, y) in row.chunks_mut(PIECE).enumerate() {
+        let len = y.len();
+        y.copy_from_slice(&evaluate(isa, expr, &|input| &inputs[input][start + piece * PIECE..][..len])[..len]);
+    }
+}
+
+fn evaluate<'a, I: Isa>(isa: I, expr: &Expr, input: &impl Fn(usize) -> &'a [f32]) -> [f32; PIECE] {
+    let inner = |expr| evaluate(isa, expr, input);
+    match expr {
+        Expr::Input(index) => {
+            let (mut piece, values) = ([0.0; PIECE], input(*index));
+            piece[..values.len()].copy_from_slice(values);
+            piece
+        }
+        Expr::Constant(value) => [*value; PIECE],
+        Expr::Add(left, right) => zip(inner(left), inner(right), |a, b| a + b),
+        Expr::Mul(left, right) => zip(inner(left), inner(right), |a, b| a * b),
+        Expr::Apply(activation, argument) => {
+            let mut piece = inner(argument);
+            isa.run(
+                #[inline(always)]
+                || {
+                    for values in piece.chunks_exact_mut(I::LANES) {
+                        activate(*activation, Floats::load(isa, values)).store(values);
+                    }
+                },
+            );
+            piece
+        }
+    }
+}
+
+fn zip(left: [f32; PIECE], right: [f32; PIECE], join: impl Fn(f32, f32) -> f32) -> [f32; PIECE] {
+    std::array::from_fn(|index| join(left[index], right[index]))
+}
+
+/// A convolution's weights as `[taps, width]`, so that each tap is a pass along a row.
+pub fn by_tap(conv: &CausalConv) -> Vec<f32> {
+    (0..conv.taps).flat_map(|tap| conv.weight[tap..].iter().step_by(conv.taps).copied()).collect()
+}
+
+/// `window` starts with the earliest row that `row` depends on.
+pub fn causal_conv<I: Isa>(isa: I, by_tap: &[f32], window: &[f32], row: &mut [f32]) {
+    row.fill(0.0);
+    isa.run(
+        #[inline(always)]
+        || {
+            for (weights, x) in by_tap.chunks_exact(row.len()).zip(window.chunks_exact(row.len())) {
+                row.iter_mut().zip(weights).zip(x).for_each(|((y, weight), x)| *y += weight * x);
+            }
+        },
+    );
+}
