@@ -1,1 +1,33 @@
+//! Between text and token ids: the tokenizer and the chat template of a model's file, and the way back to a stream of
+//! text.
+//!
+//! ```
+//! use vicugna_formats::Metadata;
+//! use vicugna_text::{Chat, ChatTemplate, Detokenizer, Message, Tokenizer};
+//!
+//! let mut metadata = Metadata::default();
+//! vicugna_text::import::add_tokenizer("tests/fixtures/qwen2".as_ref(), &mut metadata)?;
+//! let tokenizer = Tokenizer::from_metadata(&metadata)?;
+//! let template = ChatTemplate::from_metadata(&metadata)?;
+//!
+//! let prompt = template.encode(&tokenizer, &Chat::new(vec![Message::user("Hi 🦀")]))?;
+//!
+//! let mut detokenizer = Detokenizer::default().showing_control(true);
+//! let text: String = prompt.iter().map(|&id| detokenizer.push(&tokenizer, id)).collect();
+//! assert_eq!(text, "<|im_start|>user\nHi 🦀<|im_end|>\n<|im_start|>assistant\n");
+//! # Ok::<(), vicugna_text::Error>(())
+//! ```
 
+mod chat;
+mod detokenizer;
+mod error;
+pub mod import;
+mod keys;
+mod stop;
+mod tokenizer;
+
+pub use chat::{Chat, ChatTemplate, MAX_TEMPLATE_STEPS, Message};
+pub use detokenizer::Detokenizer;
+pub use error::{Error, Result, Warning};
+pub use stop::StopFilter;
+pub use tokenizer::{Encoding, Tokenizer};

@@ -1,0 +1,61 @@
+//! What a chat template is given.
+
+use serde_json::{Map, Value};
+
+/// One turn: a JSON object with a `role`, and whatever else templates read, such as `content` or `tool_calls`.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(transparent)]
+pub struct Message(pub Map<String, Value>);
+
+impl Message {
+    pub fn new(role: &str, text: impl Into<String>) -> Self {
+        Self(Map::from_iter([("role".into(), role.into()), ("content".into(), text.into().into())]))
+    }
+
+    pub fn system(text: impl Into<String>) -> Self {
+        Self::new("system", text)
+    }
+
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new("user", text)
+    }
+
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::new("assistant", text)
+    }
+
+    /// Empty if the message has none.
+    pub fn role(&self) -> &str {
+        self.0.get("role").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The content, if it is one string.
+    pub fn text(&self) -> Option<&str> {
+        self.0.get("content")?.as_str()
+    }
+}
+
+impl From<Map<String, Value>> for Message {
+    fn from(fields: Map<String, Value>) -> Self {
+        Self(fields)
+    }
+}
+
+/// A conversation so far, with the arguments of transformers' `apply_chat_template`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Chat {
+    pub messages: Vec<Message>,
+    /// The tools' descriptions, as in OpenAI's API.
+    pub tools: Vec<Value>,
+    /// Further variables for the template, such as `enable_thinking`.
+    pub variables: Map<String, Value>,
+    /// Whether the prompt ends by opening the assistant's turn.
+    pub add_generation_prompt: bool,
+}
+
+impl Chat {
+    /// A chat that the assistant is to answer.
+    pub fn new(messages: Vec<Message>) -> Self {
+        Self { messages, tools: Vec::new(), variables: Map::new(), add_generation_prompt: true }
+    }
+}
