@@ -1,1 +1,48 @@
+//! Vicugna as a library: load a language model and stream its replies.
+//!
+//! ```
+//! use vicugna_api::{Message, Model, Options};
+//!
+//! # let path = "../models/tests/fixtures/chat.gguf";
+//! let mut model = Model::open(path, &Options::default())?;
+//! let settings = model.settings();
+//! for piece in model.chat(&[Message::user("Why is the sky blue?")], &settings)? {
+//!     print!("{}", piece?);
+//! }
+//! # Ok::<(), vicugna_api::Error>(())
+//! ```
+//!
+//! With the `hub` feature, which is on by default, `Model::load("owner/repo:Q8_0")` downloads the model first.
+//! [`Runner`] works on token ids and needs no tokenizer. Nothing here prints: see [`Model::warnings`].
 
+mod error;
+mod files;
+mod memory;
+mod model;
+mod options;
+mod reply;
+mod runner;
+mod settings;
+#[cfg(feature = "hub")]
+mod source;
+mod start;
+mod warning;
+
+pub use error::{Error, Result};
+pub use files::{open, open_tokenizer};
+pub use model::Model;
+pub use options::{Info, Options};
+pub use reply::{Finish, Reply, Summary};
+pub use runner::Runner;
+pub use settings::Settings;
+#[cfg(feature = "hub")]
+pub use source::{Progress, Source};
+pub use vicugna_cpu::{available_memory, default_threads, processor_name};
+pub use vicugna_engine::{self as engine, InvalidSetting, Mirostat, Sampling, Stage};
+pub use vicugna_formats as formats;
+#[cfg(feature = "hub")]
+pub use vicugna_hub as hub;
+pub use vicugna_models as models;
+pub use vicugna_program::CacheFormat;
+pub use vicugna_text::{self as text, Message};
+pub use warning::Warning;

@@ -11,7 +11,7 @@ use vicugna_program::conformance::{run_alone, run_shuffled};
 use crate::fixtures::{NAMES, imported};
 
 fn cpu(threads: usize, repack: bool) -> Cpu {
-    Cpu::new(Options { threads: Some(threads), repack: Some(repack) }).unwrap()
+    Cpu::new(Options { threads: Some(threads), repack: Some(repack), ..Options::default() }).unwrap()
 }
 
 fn bits(logits: &[f32]) -> Vec<u32> {

@@ -1,0 +1,120 @@
+//! The settings of one reply, and a model's defaults for them.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use vicugna_engine::Request;
+
+use crate::formats::Metadata;
+use crate::text::{Encoding, Tokenizer};
+use crate::{InvalidSetting, Mirostat, Sampling, Stage, Warning, engine};
+
+const LONGEST_BREAKER: usize = 40;
+const MOST_BREAKERS: usize = 64;
+
+/// Start from [`Model::settings`](crate::Model::settings), which has the model's own defaults.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub sampling: Sampling,
+    pub max_tokens: Option<usize>,
+    /// The reply ends before the first of these that it would contain.
+    pub stop: Vec<String>,
+    /// Bans the tokens that end a reply.
+    pub ignore_eos: bool,
+    /// Strings across which the DRY sampler sees no repetition: at most 64, of up to 40 bytes each.
+    pub dry_breakers: Vec<String>,
+    /// More variables for the chat template, such as `enable_thinking`.
+    pub template_variables: serde_json::Map<String, serde_json::Value>,
+    /// While it is set, a reply ends before its next step, even within the prompt. Any thread may set it.
+    pub interrupt: Arc<AtomicBool>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            sampling: Sampling::default(),
+            max_tokens: None,
+            stop: Vec::new(),
+            ignore_eos: false,
+            dry_breakers: ["\n", ":", "\"", "*"].map(String::from).to_vec(),
+            template_variables: serde_json::Map::new(),
+            interrupt: Arc::default(),
+        }
+    }
+}
+
+impl Settings {
+    pub(crate) fn request(&self, prompt: Vec<u32>, tokenizer: &Tokenizer) -> engine::Result<Request> {
+        let (mut sampling, end_tokens) = (self.sampling.clone(), tokenizer.end_tokens().to_vec());
+        if self.ignore_eos {
+            sampling.logit_bias.extend(end_tokens.iter().map(|&token| (token, f32::NEG_INFINITY)));
+        }
+        let dry_breakers =
+            if sampling.runs(Stage::Dry) { spellings(&self.dry_breakers, tokenizer)? } else { Vec::new() };
+        Ok(Request { prompt, sampling, max_tokens: self.max_tokens, end_tokens, dry_breakers })
+    }
+}
+
+/// The runs of tokens that spell a breaker: a token that contains it, or one that ends with its start, then the rest.
+fn spellings(breakers: &[String], tokenizer: &Tokenizer) -> Result<Vec<Vec<u32>>, InvalidSetting> {
+    if breakers.len() > MOST_BREAKERS {
+        return Err(InvalidSetting::new("the number of DRY breakers", "at most 64", breakers.len()));
+    }
+    let mut runs = BTreeSet::new();
+    for breaker in breakers.iter().filter(|breaker| !breaker.is_empty()) {
+        if breaker.len() > LONGEST_BREAKER {
+            return Err(InvalidSetting::new("a DRY breaker's length", "at most 40 bytes", breaker.len()));
+        }
+        let split = |(at, _)| (&breaker.as_bytes()[..at], tokenizer.encode(&breaker[at..], Encoding::PLAIN));
+        let splits: Vec<_> = breaker.char_indices().skip(1).map(split).collect();
+        for token in 0..tokenizer.len() as u32 {
+            let piece = tokenizer.piece(token);
+            if piece.windows(breaker.len()).any(|window| window == breaker.as_bytes()) {
+                runs.insert(vec![token]);
+            } else {
+                let started = splits.iter().filter(|(start, _)| piece.ends_with(start));
+                runs.extend(started.map(|(_, rest)| [&[token], rest.as_slice()].concat()));
+            }
+        }
+    }
+    Ok(Vec::from_iter(runs))
+}
+
+/// The defaults, with the file's `general.sampling.*` keys laid over them.
+pub(crate) fn model_sampling(metadata: &Metadata, warnings: &mut Vec<Warning>) -> Sampling {
+    let mut sampling = Sampling::default();
+    for (key, _) in metadata.iter() {
+        let Some(name) = key.strip_prefix("general.sampling.") else { continue };
+        match with_default(sampling.clone(), name, key, metadata) {
+            Ok(changed) => sampling = changed,
+            Err(problem) => warnings.push(Warning::IgnoredDefault { key: key.into(), problem: problem.to_string() }),
+        }
+    }
+    sampling
+}
+
+fn with_default(
+    mut sampling: Sampling,
+    name: &str,
+    key: &str,
+    metadata: &Metadata,
+) -> Result<Sampling, Box<dyn std::error::Error>> {
+    match name {
+        "sequence" => sampling.order = Stage::parse_names(metadata.get(key)?)?,
+        "top_k" => sampling.top_k = metadata.get::<i64>(key)?.try_into().unwrap_or(0),
+        "top_p" => sampling.top_p = metadata.get(key)?,
+        "min_p" => sampling.min_p = metadata.get(key)?,
+        "xtc_probability" => sampling.xtc_probability = metadata.get(key)?,
+        "xtc_threshold" => sampling.xtc_threshold = metadata.get(key)?,
+        "temp" => sampling.temperature = metadata.get(key)?,
+        "penalty_last_n" => sampling.repeat_last_n = metadata.get::<i64>(key)?.try_into().unwrap_or(usize::MAX),
+        "penalty_repeat" => sampling.repeat_penalty = metadata.get(key)?,
+        "mirostat" => sampling.mirostat = Mirostat::try_from(metadata.get::<i64>(key)?)?,
+        "mirostat_tau" => sampling.mirostat_tau = metadata.get(key)?,
+        "mirostat_eta" => sampling.mirostat_eta = metadata.get(key)?,
+        _ => return Err("there is no such setting".into()),
+    }
+    sampling.validate()?;
+    Ok(sampling)
+}
