@@ -1,0 +1,133 @@
+//! The flags that several commands share: which model, and how to run it.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use vicugna_api::{CacheFormat, Options, Source, hub};
+
+use super::{Count, usage};
+use crate::progress::Bar;
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelFlags {
+    /// A GGUF file, a safetensors folder, or owner/repo[:quant] on the Hugging Face hub
+    #[arg(value_name = "MODEL")]
+    name: Option<OsString>,
+    /// The same as MODEL
+    #[arg(short, long, env = "LLAMA_ARG_MODEL", conflicts_with_all = ["name", "hf_repo"])]
+    model: Option<OsString>,
+    /// The same as MODEL
+    #[arg(long, aliases = ["-hf", "-hfr"], env = "LLAMA_ARG_HF_REPO", value_name = "MODEL")]
+    #[arg(conflicts_with_all = ["name", "model"])]
+    hf_repo: Option<OsString>,
+    /// The exact GGUF file in the repository
+    #[arg(long, alias = "-hff", env = "LLAMA_ARG_HF_FILE", value_name = "FILE")]
+    hf_file: Option<String>,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+impl ModelFlags {
+    /// The model's file or folder, downloaded if need be.
+    pub fn fetch(&self) -> Result<PathBuf> {
+        let name = self.name().ok_or_else(|| usage("name a model: a file, a folder or owner/repo[:quant]"))?;
+        self.fetch_named(name)
+    }
+
+    pub fn name(&self) -> Option<&OsStr> {
+        self.name.as_deref().or(self.model.as_deref()).or(self.hf_repo.as_deref())
+    }
+
+    pub fn fetch_named(&self, name: &OsStr) -> Result<PathBuf> {
+        self.hub.fetch(name, self.hf_file.as_deref())
+    }
+}
+
+#[derive(Args)]
+pub struct HubFlags {
+    /// The token for private and gated repositories. HF_TOKEN and `hf auth login` work too, and keep it out of the
+    /// list of processes
+    #[arg(long, alias = "-hft", value_name = "TOKEN")]
+    hf_token: Option<String>,
+    /// Use the cache only, and open no connection
+    #[arg(long, env = "LLAMA_ARG_OFFLINE")]
+    offline: bool,
+}
+
+impl HubFlags {
+    pub fn fetch(&self, name: &OsStr, file: Option<&str>) -> Result<PathBuf> {
+        let source = match (Source::guess(name)?, file) {
+            (Source::Repository { name, .. }, Some(file)) => Source::Repository { name, file: Some(file.to_owned()) },
+            (_, Some(_)) => return Err(usage("--hf-file needs a repository, and the model is a local path")),
+            (source, None) => source,
+        };
+        let mut options = hub::Options::from_env();
+        options.offline |= self.offline;
+        if let Some(token) = &self.hf_token {
+            options.token = hub::Token::new(token);
+        }
+        let mut bar = Bar::default();
+        Ok(source.fetch(options, &mut |progress| bar.show(progress))?)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Speed and memory")]
+pub struct EngineFlags {
+    /// Threads [default: the cores that this process may use]
+    #[arg(short, long, env = "LLAMA_ARG_THREADS", value_name = "N")]
+    threads: Option<Count>,
+    /// The most tokens in a step [default: 512]
+    #[arg(long, alias = "-ub", env = "LLAMA_ARG_UBATCH", value_name = "N")]
+    ubatch_size: Option<Count>,
+    /// A second limit on the tokens in a step
+    #[arg(short, long, env = "LLAMA_ARG_BATCH", value_name = "N")]
+    batch_size: Option<Count>,
+    /// The cache's format, f16 or f32
+    #[arg(long, alias = "-ctk", env = "LLAMA_ARG_CACHE_TYPE_K", value_name = "TYPE")]
+    #[arg(default_value = "f16", ignore_case = true)]
+    cache_type_k: CacheType,
+    /// As -ctk. Keys and values share a format, which is f32 if either flag asks for it
+    #[arg(long, alias = "-ctv", env = "LLAMA_ARG_CACHE_TYPE_V", value_name = "TYPE")]
+    #[arg(default_value = "f16", ignore_case = true)]
+    cache_type_v: CacheType,
+    /// Lay the weights out in memory for speed, or read them from the file [default: repack if they fit]
+    #[arg(long, aliases = ["!-nr", "!--no-repack"], env = "LLAMA_ARG_REPACK")]
+    repack: Option<bool>,
+}
+
+/// llama.cpp's default for `-ub`.
+pub const STEP_ROWS: usize = 512;
+
+impl EngineFlags {
+    pub fn options(&self, context: Option<usize>) -> Options {
+        let positive = |count: Option<Count>| count.and_then(Count::positive);
+        let rows = positive(self.ubatch_size);
+        Options {
+            context,
+            threads: positive(self.threads),
+            step_rows: positive(self.batch_size).map(|batch| batch.min(rows.unwrap_or(STEP_ROWS))).or(rows),
+            cache: self.cache_type_k.max(self.cache_type_v).into(),
+            repack: self.repack,
+            ..Options::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum CacheType {
+    F16,
+    F32,
+}
+
+impl From<CacheType> for CacheFormat {
+    fn from(cache: CacheType) -> Self {
+        match cache {
+            CacheType::F16 => Self::F16,
+            CacheType::F32 => Self::F32,
+        }
+    }
+}

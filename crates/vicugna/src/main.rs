@@ -1,0 +1,74 @@
+//! The `vicugna` command: chat with a model, time it, quantise it and look inside it, with llama.cpp's flags.
+//!
+//! ```text
+//! vicugna run HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0 -p "Why is the sky blue?"
+//! ```
+
+mod bench;
+mod flags;
+mod input;
+mod inspect;
+mod perplexity;
+mod progress;
+mod quantize;
+mod run;
+mod statistics;
+mod terminal;
+mod tokenize;
+
+use std::process::ExitCode;
+use std::{env, io};
+
+use anyhow::Result;
+use clap::Parser;
+
+use flags::model::ModelFlags;
+
+/// Runs language models on your own machine.
+#[derive(Parser)]
+#[command(name = "vicugna", version, propagate_version = true)]
+#[command(after_help = "Start with `vicugna run`. `vicugna COMMAND --help` lists a command's flags.")]
+enum Command {
+    #[command(aliases = ["cli", "client", "completion", "complete"])]
+    Run(Box<run::Run>),
+    Bench(bench::Bench),
+    Quantize(quantize::Quantize),
+    Perplexity(perplexity::Perplexity),
+    Tokenize(tokenize::Tokenize),
+    Inspect(inspect::Inspect),
+    /// Fetch a model into the cache and print its path
+    #[command(alias = "get")]
+    Download(ModelFlags),
+}
+
+fn execute() -> Result<()> {
+    match flags::parse(env::args_os())? {
+        Command::Run(run) => run.execute(),
+        Command::Bench(bench) => bench.execute(),
+        Command::Quantize(quantize) => quantize.execute(),
+        Command::Perplexity(perplexity) => perplexity.execute(),
+        Command::Tokenize(tokenize) => tokenize.execute(),
+        Command::Inspect(inspect) => inspect.execute(),
+        Command::Download(model) => {
+            Ok(terminal::print([model.fetch()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Err(error) = execute() else { return ExitCode::SUCCESS };
+    if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        usage.exit();
+    }
+    // The reader, such as `head`, has all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    terminal::note(format_args!("error: {error:#}"));
+    ExitCode::FAILURE
+}
+
+#[test]
+fn the_flags_are_well_declared() {
+    <Command as clap::CommandFactory>::command().debug_assert();
+}

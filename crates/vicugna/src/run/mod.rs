@@ -1,0 +1,156 @@
+//! `vicugna run`: one answer, or a chat in the terminal.
+
+mod chat;
+mod conversation;
+mod prompt;
+mod sampling;
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde_json::{Map, Value};
+use vicugna_api::{Model, Options};
+
+use crate::flags::model::{EngineFlags, ModelFlags};
+use crate::flags::{Count, on_or_off, usage};
+use crate::input;
+use crate::terminal::{self, note};
+use conversation::Conversation;
+use prompt::PromptFlags;
+use sampling::SamplingFlags;
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0";
+
+/// Answer a prompt, or chat in the terminal
+///
+/// With -p, -f or piped input it answers once, with only the answer on standard output. With no model named, it uses
+/// HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0.
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    prompt: PromptFlags,
+    /// Use the chat template, or continue the prompt as raw text [default: the template if the model has one]
+    #[arg(long, aliases = ["-cnv", "!-no-cnv", "!--no-conversation", "!--raw"])]
+    conversation: Option<bool>,
+    /// In a terminal, stay for a chat after answering the prompt
+    #[arg(short, long, aliases = ["-if", "--interactive-first"])]
+    interactive: bool,
+    /// Leave the chat after one reply
+    #[arg(long, alias = "-st")]
+    single_turn: bool,
+    /// Keep what is typed in this chat out of the history file
+    #[arg(long)]
+    no_history: bool,
+    /// The most tokens in a reply [default: no limit]
+    #[arg(short, long, alias = "--predict", env = "LLAMA_ARG_N_PREDICT", value_name = "N")]
+    n_predict: Option<Count>,
+    /// End the reply before this text; may be repeated
+    #[arg(short = 'r', long, alias = "--reverse-prompt", value_name = "TEXT")]
+    stop: Vec<String>,
+    /// Never end the reply at the model's own end marker
+    #[arg(long)]
+    ignore_eos: bool,
+    /// Tokens of context [default: the model's, or as many as fit in memory]
+    #[arg(short, long, env = "LLAMA_ARG_CTX_SIZE", value_name = "N")]
+    ctx_size: Option<Count>,
+    /// Print the prompt before the answer [default: off]
+    #[arg(long, alias = "!--no-display-prompt")]
+    display_prompt: Option<bool>,
+    /// Report the speed and the seed on standard error [default: on]
+    #[arg(long, aliases = ["!--no-show-timings", "!--log-disable"], env = "LLAMA_ARG_SHOW_TIMINGS")]
+    show_timings: Option<bool>,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    template: TemplateFlags,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Chat template")]
+struct TemplateFlags {
+    /// A Jinja template to use in place of the model's
+    #[arg(long, env = "LLAMA_ARG_CHAT_TEMPLATE", value_name = "JINJA", conflicts_with = "chat_template_file")]
+    #[arg(value_parser = jinja)]
+    chat_template: Option<String>,
+    /// A file that holds such a template
+    #[arg(long, env = "LLAMA_ARG_CHAT_TEMPLATE_FILE", value_name = "FILE", conflicts_with = "chat_template")]
+    chat_template_file: Option<PathBuf>,
+    /// Variables for the template, as a JSON object
+    #[arg(long, env = "LLAMA_ARG_CHAT_TEMPLATE_KWARGS", value_name = "JSON")]
+    chat_template_kwargs: Option<Map<String, Value>>,
+    /// Whether a model that can think does so before it answers: sets the template's enable_thinking
+    #[arg(long, alias = "-rea", env = "LLAMA_ARG_REASONING", value_name = "on|off|auto", value_parser = on_off_or_auto)]
+    reasoning: Option<Choice>,
+}
+
+/// `None` leaves it to the model.
+type Choice = Option<bool>;
+
+fn on_off_or_auto(text: &str) -> Result<Choice, &'static str> {
+    if text.eq_ignore_ascii_case("auto") { Ok(None) } else { on_or_off(text).map(Some) }
+}
+
+/// A name such as `chatml` is a valid template, which would make every prompt that one word.
+fn jinja(text: &str) -> Result<String, &'static str> {
+    text.contains('{').then(|| text.to_owned()).ok_or("give the template's Jinja source; there are no built-in names")
+}
+
+impl Run {
+    pub fn execute(self) -> Result<()> {
+        // What can be wrong without the model is found before it is downloaded.
+        self.sampling.apply(&mut Default::default())?;
+        let system = self.prompt.system()?;
+        if system.is_some() && self.conversation == Some(false) {
+            return Err(usage("a system prompt needs the chat template, which -no-cnv turns off"));
+        }
+        let prompt = self.prompt.read()?;
+        let mut conversation = self.start(system)?;
+
+        if let Some(prompt) = &prompt {
+            if self.display_prompt == Some(true) {
+                terminal::print(format!("{prompt}{}", if conversation.is_raw { "" } else { "\n" }))?;
+            }
+            conversation.answer(prompt)?;
+        }
+        if prompt.is_none() || self.interactive && !self.single_turn && io::stdin().is_terminal() {
+            chat::run(&mut conversation, chat::Options { single_turn: self.single_turn, history: !self.no_history })?;
+        }
+        Ok(())
+    }
+
+    fn start(&self, system: Option<String>) -> Result<Conversation> {
+        let from_file = self.template.chat_template_file.as_deref().map(input::read_clean).transpose()?;
+        let options = Options {
+            chat_template: from_file.or(self.template.chat_template.clone()),
+            ..self.engine.options(self.ctx_size.and_then(Count::positive))
+        };
+        let name = self.model.name().unwrap_or_else(|| {
+            note(format_args!("no model is named, so this is {DEFAULT_MODEL}"));
+            DEFAULT_MODEL.as_ref()
+        });
+        let model = Model::open(self.model.fetch_named(name)?, &options)?;
+        terminal::warn(model.warnings());
+        let is_raw = !self.conversation.unwrap_or(model.has_chat_template() || system.is_some());
+        if is_raw && self.conversation.is_none() {
+            note("the model has no chat template, so it continues the prompt as raw text");
+        }
+
+        let mut settings = model.settings();
+        self.sampling.apply(&mut settings)?;
+        settings.max_tokens = self.n_predict.and_then(|count| count.0);
+        settings.ignore_eos = self.ignore_eos;
+        settings.stop = self.stop.iter().map(|stop| self.prompt.typed(stop)).collect::<Result<_>>()?;
+        settings.template_variables.extend(self.template.chat_template_kwargs.clone().unwrap_or_default());
+        if let Some(thinks) = self.template.reasoning.flatten() {
+            settings.template_variables.insert("enable_thinking".to_owned(), thinks.into());
+        }
+        let show_speed = self.show_timings != Some(false);
+        Ok(Conversation { model, settings, system, turns: Vec::new(), is_raw, show_speed })
+    }
+}
