@@ -106,7 +106,8 @@ impl Moments {
     #[inline(always)]
     pub fn best_levels(&self, grid: &Grid) -> Levels {
         let free = (self.qq * self.w - self.q * self.qw) * (self.qq * self.one - self.q * self.q).inverse();
-        let offset = grid.allowed_offset(free);
+        // A flat group has only code 0, so its offset must carry it.
+        let offset = grid.allowed_offset(self.qq.if_below(0.5.into(), self.w * self.one.inverse(), free));
         Levels { scale: (self.qw - offset * self.q) * self.qq.inverse(), offset }
     }
 }
