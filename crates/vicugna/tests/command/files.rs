@@ -62,11 +62,18 @@ fn a_split_model_is_found_from_its_first_part() {
     let part = |number: usize| folder.path(&format!("chat-{number:05}-of-00003.gguf"));
     for index in 0..3u16 {
         let mut metadata = if index == 0 { model.metadata.clone() } else { Metadata::default() };
-        metadata.insert("split.no", index);
-        metadata.insert("split.count", 3u16);
-        metadata.insert("split.tensors.count", model.tensors().len() as i32);
+        // The writer leaves out `split.*`, so the keys get their names afterwards.
+        metadata.insert("SPLIT.no", index);
+        metadata.insert("SPLIT.count", 3u16);
+        metadata.insert("SPLIT.tensors.count", model.tensors().len() as i32);
         let tensors = model.tensors().skip(index.into()).step_by(3).cloned();
-        gguf::write(&Checkpoint::new(metadata, tensors), part(usize::from(index) + 1)).unwrap();
+        let path = part(usize::from(index) + 1);
+        gguf::write(&Checkpoint::new(metadata, tensors), &path).unwrap();
+        let mut bytes = fs::read(&path).unwrap();
+        while let Some(at) = bytes.windows(6).position(|window| window == b"SPLIT.") {
+            bytes[at..at + 5].make_ascii_lowercase();
+        }
+        fs::write(&path, bytes).unwrap();
     }
     let mut run = vicugna(&["run", &part(1), "--temp", "0", "-p", SKY]);
     assert_eq!(run.stdout(), SKY_ANSWER);

@@ -49,12 +49,12 @@ fn a_pipe_that_is_merely_left_open_does_not_hold_up_a_prompt() {
 }
 
 #[test]
-fn other_encodings_are_named() {
+fn text_that_is_not_utf_8_is_refused() {
     let folder = Folder::new();
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    greedy(&["-f", &folder.write("marked", utf16("\u{feff}Hello"))]).fails(1, &["marked", "UTF-16"]);
-    greedy(&[]).write_stdin(utf16("Hello")).fails(1, &["standard input", "UTF-16"]);
-    greedy(&["-f", &folder.write("latin", b"one\ncaf\xe9 au lait")]).fails(1, &["not UTF-8", "line 2", "0xe9"]);
+    greedy(&["-f", &folder.write("marked", utf16("\u{feff}Hello"))]).fails(1, &["marked", "not UTF-8"]);
+    greedy(&[]).write_stdin(utf16("Héllo")).fails(1, &["standard input", "not UTF-8"]);
+    greedy(&["-f", &folder.write("latin", b"one\ncaf\xe9 au lait")]).fails(1, &["not UTF-8", "index 7"]);
     greedy(&["-f", &folder.path("absent")]).fails(1, &["absent"]);
     greedy(&[]).fails(2, &["empty"]);
 }

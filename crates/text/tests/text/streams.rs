@@ -1,0 +1,33 @@
+use crate::{KINDS, seeded, tokenizer};
+use proptest::prelude::*;
+use vicugna_text::{Detokenizer, Encoding, StopFilter};
+
+#[test]
+fn a_stream_cut_inside_a_character_ends_before_it() {
+    let tokenizer = tokenizer("sentencepiece");
+    let ids = tokenizer.encode("Hello world 🦀", Encoding::PLAIN);
+    assert_eq!(tokenizer.decode(&ids[..ids.len() - 1]), "Hello world ");
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn tokens_streamed_one_by_one_give_the_text(kind in prop::sample::select(&KINDS), text in "H[ a-z0-9\n🦀щ漢<>|]{0,30}") {
+        let (tokenizer, mut detokenizer) = (tokenizer(kind), Detokenizer::default().starting_text());
+        let ids = tokenizer.encode(&text, Encoding::PLAIN);
+        prop_assert_eq!(String::from_iter(ids.into_iter().map(|id| detokenizer.push(&tokenizer, id))), text);
+    }
+
+    #[test]
+    fn a_stop_string_cuts_a_stream_as_it_would_the_whole_text(
+        pieces in prop::collection::vec("[aщ]{0,4}", 0..8),
+        stops in prop::collection::vec("[aщ]{2,5}", 1..3),
+    ) {
+        let mut filter = StopFilter::new(&stops);
+        let streamed = String::from_iter(pieces.iter().map(|piece| filter.push(piece))) + &filter.finish();
+        let text = pieces.concat();
+        let first = stops.iter().filter_map(|stop| text.find(stop).map(|at| (at + stop.len(), at))).min();
+        prop_assert_eq!(streamed, &text[..first.map_or(text.len(), |(_, at)| at)]);
+    }
+}
