@@ -18,7 +18,7 @@ impl<const VNNI: bool> Avx2<VNNI> {
 impl<const VNNI: bool> Isa for Avx2<VNNI> {
     type Vector = __m256i;
     const NARROW: bool = !VNNI;
-    const SIGNED_BIAS: i32 = if VNNI { 128 } else { 0 };
+    const REGISTERS: usize = 16;
     const STREAM_ROWS: usize = 4;
     const ATTENTION_ROWS: usize = 3;
 
@@ -59,7 +59,7 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn join(self, piece: impl Fn(usize) -> [u8; 16]) -> __m256i {
+    fn join(self, piece: impl Fn(usize) -> u128) -> __m256i {
         unsafe { _mm256_setr_m128i(must_cast(piece(0)), must_cast(piece(1))) }
     }
 
@@ -107,14 +107,15 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     }
 
     #[inline(always)]
-    fn dot_signed(self, sum: __m256i, weights: __m256i, x: __m256i) -> __m256i {
+    fn dot_both(self, sums: [__m256i; 2], weights: [__m256i; 2], x: __m256i) -> [__m256i; 2] {
+        if VNNI {
+            return [self.dot(sums[0], weights[0], x), self.dot(sums[1], weights[1], x)];
+        }
+        // Both products before either sum spreads them better over the ports.
         unsafe {
-            if VNNI {
-                self.dot(sum, self.xor(weights, self.splat(0x8080_8080)), x)
-            } else {
-                // Biased weights would saturate the 16-bit products, so their signs move to `x`.
-                _mm256_add_epi16(sum, _mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(x, weights)))
-            }
+            let products =
+                [in_order(_mm256_maddubs_epi16(weights[0], x)), in_order(_mm256_maddubs_epi16(weights[1], x))];
+            [in_order(_mm256_add_epi16(sums[0], products[0])), in_order(_mm256_add_epi16(sums[1], products[1]))]
         }
     }
 
@@ -138,7 +139,9 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     fn widen_pairs(self, pairs: __m256i) -> [__m256i; 2] {
         const LOWER_FIRST: [u8; 16] = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15];
         unsafe {
-            let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(self.pick_bytes(pairs, self.join(|_| LOWER_FIRST)));
+            let sorted = _mm256_permute4x64_epi64::<0b11_01_10_00>(
+                self.pick_bytes(pairs, self.join(|_| u128::from_ne_bytes(LOWER_FIRST))),
+            );
             let (lower, upper) = (_mm256_castsi256_si128(sorted), _mm256_extracti128_si256::<1>(sorted));
             must_cast([_mm256_cvtph_ps(lower), _mm256_cvtph_ps(upper)])
         }

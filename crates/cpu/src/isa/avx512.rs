@@ -18,7 +18,7 @@ impl Avx512 {
 impl Isa for Avx512 {
     type Vector = __m512i;
     const NARROW: bool = false;
-    const SIGNED_BIAS: i32 = 128;
+    const REGISTERS: usize = 32;
     const STREAM_ROWS: usize = 4;
     const ATTENTION_ROWS: usize = 8;
 
@@ -57,7 +57,7 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
-    fn join(self, piece: impl Fn(usize) -> [u8; 16]) -> __m512i {
+    fn join(self, piece: impl Fn(usize) -> u128) -> __m512i {
         unsafe {
             let lower = _mm256_setr_m128i(must_cast(piece(0)), must_cast(piece(1)));
             let upper = _mm256_setr_m128i(must_cast(piece(2)), must_cast(piece(3)));
@@ -92,11 +92,6 @@ impl Isa for Avx512 {
     #[inline(always)]
     fn shift_right(self, a: __m512i, bits: usize) -> __m512i {
         unsafe { _mm512_srlv_epi32(a, self.splat(bits as u32)) }
-    }
-
-    #[inline(always)]
-    fn dot_signed(self, sum: __m512i, weights: __m512i, x: __m512i) -> __m512i {
-        self.dot(sum, self.xor(weights, self.splat(0x8080_8080)), x)
     }
 
     #[inline(always)]

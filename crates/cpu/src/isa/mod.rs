@@ -27,8 +27,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     /// Whether [`dot`](Self::dot) keeps two wrapping 16-bit sums in a lane, of bytes 0 and 1 and of bytes 2 and 3,
     /// instead of one 32-bit sum.
     const NARROW: bool;
-    /// What [`dot_signed`](Self::dot_signed) adds to each weight.
-    const SIGNED_BIAS: i32;
+    const REGISTERS: usize;
     /// Up to this many rows, a product unpacks weights in registers as they stream past.
     const STREAM_ROWS: usize;
     /// How many rows of 32 floats the registers hold, beside the operands.
@@ -39,7 +38,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
 
     fn splat(self, word: u32) -> Self::Vector;
     /// Puts together a vector from its pieces of 16 bytes.
-    fn join(self, piece: impl Fn(usize) -> [u8; 16]) -> Self::Vector;
+    fn join(self, piece: impl Fn(usize) -> u128) -> Self::Vector;
     /// Transposes the 4 by 4 words in each piece.
     fn transpose(self, rows: [Self::Vector; 4]) -> [Self::Vector; 4];
     /// Picks bytes of `table` from the same piece, by indices below 16.
@@ -57,10 +56,14 @@ pub trait Isa: Copy + Send + Sync + 'static {
     fn add_integers(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn max_integers(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 
-    /// `sum` plus the products of a lane's bytes. Weights are below 128 and `x` is signed.
+    /// `sum` plus the products of a lane's bytes. Weights are unsigned and `x` is signed. For a narrow sum, each two
+    /// products must add up within 16 bits.
     fn dot(self, sum: Self::Vector, weights: Self::Vector, x: Self::Vector) -> Self::Vector;
-    /// As [`dot`](Self::dot), for signed weights. No byte of `x` is -128.
-    fn dot_signed(self, sum: Self::Vector, weights: Self::Vector, x: Self::Vector) -> Self::Vector;
+    /// Two of [`dot`](Self::dot), with the same `x`.
+    #[inline(always)]
+    fn dot_both(self, sums: [Self::Vector; 2], weights: [Self::Vector; 2], x: Self::Vector) -> [Self::Vector; 2] {
+        [self.dot(sums[0], weights[0], x), self.dot(sums[1], weights[1], x)]
+    }
     /// The 32-bit `sum` plus the products of a lane's signed halves.
     fn dot_halves(self, sum: Self::Vector, a: Self::Vector, b: Self::Vector) -> Self::Vector;
 

@@ -20,7 +20,7 @@ macro_rules! lanewise {
 impl Isa for Portable {
     type Vector = u32x4;
     const NARROW: bool = true;
-    const SIGNED_BIAS: i32 = 0;
+    const REGISTERS: usize = 16;
     const STREAM_ROWS: usize = 1;
     const ATTENTION_ROWS: usize = 2;
 
@@ -38,7 +38,6 @@ impl Isa for Portable {
         add_integers(a: i32x4, b: i32x4) = a + b;
         max_integers(a: i32x4, b: i32x4) = a.max(b);
         dot(sum: i16x8, weights: i16x8, x: i16x8) = sum + pair_products(weights, x);
-        dot_signed(sum: i16x8, weights: i16x8, x: i16x8) = sum + pair_products(weights, x);
         dot_halves(sum: i32x4, a: i16x8, b: i16x8) = sum + a.dot(b);
         add(a: f32x4, b: f32x4) = a + b;
         sub(a: f32x4, b: f32x4) = a - b;
@@ -56,7 +55,7 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
-    fn join(self, piece: impl Fn(usize) -> [u8; 16]) -> u32x4 {
+    fn join(self, piece: impl Fn(usize) -> u128) -> u32x4 {
         cast(piece(0))
     }
 
@@ -93,8 +92,9 @@ impl Isa for Portable {
 }
 
 #[inline(always)]
-fn pair_products(a: i16x8, b: i16x8) -> i16x8 {
-    (a << 8u32 >> 8u32) * (b << 8u32 >> 8u32) + (a >> 8u32) * (b >> 8u32)
+fn pair_products(weights: i16x8, x: i16x8) -> i16x8 {
+    let byte = i16x8::splat(0xff);
+    (weights & byte) * (x << 8u32 >> 8u32) + (weights >> 8u32 & byte) * (x >> 8u32)
 }
 
 /// Converts the f16 in the upper half of each lane.

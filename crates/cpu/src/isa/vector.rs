@@ -102,13 +102,13 @@ impl<I: Isa> Words<I> {
     /// Replaces each byte, which is below 16, with its entry in `table`.
     #[inline(always)]
     pub fn look_up(self, table: [u8; 16]) -> Self {
-        Self(self.0, self.0.pick_bytes(self.0.join(|_| table), self.1))
+        Self(self.0, self.0.pick_bytes(self.0.join(|_| u128::from_ne_bytes(table)), self.1))
     }
 
     /// A signed byte of each lane, in both of the lane's halves.
     #[inline(always)]
     pub fn spread_byte(self, byte: usize) -> Self {
-        let lane_starts = Self(self.0, self.0.join(|_| [0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12]));
+        let lane_starts = Self(self.0, self.0.join(|_| 0x0c0c_0c0c_0808_0808_0404_0404_0000_0000));
         let indices = lane_starts + byte as u32 * 0x0101_0101;
         Self(self.0, self.0.upper_bytes(self.0.pick_bytes(self.1, indices.1)))
     }
@@ -154,6 +154,17 @@ impl<I: Isa> Floats<I> {
         self.as_words().store(values);
     }
 
+    /// Writes as many lanes as `values` has room for.
+    #[inline(always)]
+    pub fn store_clipped(self, values: &mut [f32]) {
+        if values.len() >= I::LANES {
+            return self.store(values);
+        }
+        let mut lanes = [0.0; MOST_LANES];
+        self.store(&mut lanes);
+        values.copy_from_slice(&lanes[..values.len()]);
+    }
+
     #[inline(always)]
     pub fn as_words(self) -> Words<I> {
         Words(self.0, self.1)
@@ -162,6 +173,11 @@ impl<I: Isa> Floats<I> {
     #[inline(always)]
     pub fn mul_add(self, factor: Self, term: Self) -> Self {
         Self(self.0, self.0.mul_add(self.1, factor.1, term.1))
+    }
+
+    #[inline(always)]
+    pub fn abs(self) -> Self {
+        (self.as_words() & 0x7fff_ffff).as_floats()
     }
 
     /// Keeps NaN in `self`.
@@ -197,6 +213,12 @@ impl<I: Isa> Floats<I> {
     #[inline(always)]
     pub fn mul_round(self, factor: f32) -> Self {
         self.mul_add(Self::splat(self.0, factor), Self::splat(self.0, ROUNDER))
+    }
+
+    /// For values below 2²².
+    #[inline(always)]
+    pub fn round(self) -> Self {
+        self.mul_round(1.0) - ROUNDER
     }
 
     /// `eˣ` to two units in the last place. It is exactly 1 at 0, exactly 0 below -88, and stays finite.

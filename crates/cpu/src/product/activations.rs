@@ -1,21 +1,42 @@
 //! A product's input rows, rounded to bytes and with the sums that a format's zero and mins need.
 
 use super::layout::{CHUNK_STEPS, Layout, each_byte};
+use super::multiplied;
 use crate::isa::{Floats, Isa, Words};
 use bytemuck::{Pod, Zeroable, cast_slice_mut, must_cast};
 
+/// Values this small round to zero, since their scale has no inverse.
+pub const NEGLIGIBLE: f32 = 1e-30;
+
 /// One chunk of one row.
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C, align(64))]
+#[repr(C, align(32))]
 pub struct Record {
-    /// By step: four signed bytes, or a float.
+    /// Four signed bytes or a float for each step. With multipliers, the first step of every run comes first.
     pub steps: [u32; CHUNK_STEPS],
     /// By block.
     pub scales: [f32; 8],
+    /// By run, as halves.
+    pub multipliers: [u32; 32],
     /// For blocks of 32, each one's sum as a float. Otherwise the groups' sums as halves: 0 and 2, 1 and 3, 4 and 6…
     pub sums: [u32; 8],
     /// By group: the dot product with codes that are all minus the zero.
     pub starts: [u32; 16],
+    /// An odd number of half lines spreads the records over the sets of a cache.
+    padding: [u32; 8],
+}
+
+pub const fn has_multipliers<I: Isa, L: Layout>() -> bool {
+    I::NARROW && L::FORMAT.is_quantized() && (L::FULL_BYTES || !L::HAS_SCALES)
+}
+
+impl Record {
+    /// The bytes of step `index` of the run that starts at `step`.
+    #[inline(always)]
+    pub fn quad<I: Isa, L: Layout>(&self, step: usize, index: usize) -> u32 {
+        self.steps
+            [if has_multipliers::<I, L>() { index * (CHUNK_STEPS / L::RUN) + step / L::RUN } else { step + index }]
+    }
 }
 
 /// Formats that agree on this share their records.
@@ -23,17 +44,14 @@ pub struct Record {
 pub enum Rounding {
     None,
     Bytes { block_len: usize, group_len: usize, zero: i32 },
-}
-
-/// What the instruction set's dot products add to each of a format's codes.
-pub const fn zero<I: Isa, L: Layout>() -> i32 {
-    if L::SIGNED { I::SIGNED_BIAS } else { L::ZERO }
+    Multiplied { run: usize, zero: i32 },
 }
 
 impl Rounding {
     pub fn of<I: Isa, L: Layout>() -> Self {
         match L::FORMAT.is_quantized() {
-            true => Self::Bytes { block_len: L::BLOCK_LEN, group_len: 4 * L::GROUP, zero: zero::<I, L>() },
+            true if has_multipliers::<I, L>() => Self::Multiplied { run: L::RUN, zero: L::ZERO },
+            true => Self::Bytes { block_len: L::BLOCK_LEN, group_len: 4 * L::GROUP, zero: L::ZERO },
             false => Self::None,
         }
     }
@@ -44,25 +62,31 @@ impl Rounding {
     }
 
     pub fn fill<I: Isa>(self, isa: I, values: &[f32], record: &mut Record) {
-        let Self::Bytes { block_len, group_len, zero } = self else {
-            let (used, padding) = cast_slice_mut(&mut record.steps).split_at_mut(values.len());
-            used.copy_from_slice(values);
-            return padding.fill(0.0);
-        };
         isa.run(
             #[inline(always)]
-            || {
-                let codes = cast_slice_mut(&mut record.steps).chunks_exact_mut(block_len);
-                for ((values, codes), scale) in values.chunks_exact(block_len).zip(codes).zip(&mut record.scales) {
-                    *scale = round(isa, values, codes);
+            || match self {
+                Self::None => record.steps = must_cast(padded::<64>(values)),
+                Self::Bytes { block_len, group_len, zero } => {
+                    let codes = cast_slice_mut(&mut record.steps).chunks_exact_mut(block_len);
+                    for ((values, codes), scale) in values.chunks_exact(block_len).zip(codes).zip(&mut record.scales) {
+                        *scale = round(isa, values, codes);
+                    }
+                    match group_len {
+                        16 => add_sums::<I, 1>(isa, record, block_len, zero),
+                        _ => add_sums::<I, 2>(isa, record, block_len, zero),
+                    }
                 }
-                match group_len {
-                    16 => add_sums::<I, 1>(isa, record, block_len, zero),
-                    _ => add_sums::<I, 2>(isa, record, block_len, zero),
-                }
+                Self::Multiplied { .. } if !I::NARROW => unreachable!("only narrow sums have multipliers"),
+                Self::Multiplied { run: 2, zero } => multiplied::round::<I, 2>(isa, &padded(values), zero, record),
+                Self::Multiplied { zero, .. } => multiplied::round::<I, 8>(isa, &padded(values), zero, record),
             },
         );
     }
+}
+
+#[inline(always)]
+fn padded<const LEN: usize>(values: &[f32]) -> [f32; LEN] {
+    values.try_into().unwrap_or_else(|_| std::array::from_fn(|index| values.get(index).copied().unwrap_or(0.0)))
 }
 
 /// Rounds `values` to multiples of the scale that it returns, from -127 to 127.
@@ -74,7 +98,7 @@ fn round<I: Isa>(isa: I, values: &[f32], codes: &mut [u8]) -> f32 {
         sizes = sizes.max(Words::load(isa, values) & 0x7fff_ffff);
     }
     let largest = f32::from_bits(sizes.largest().cast_unsigned());
-    let (scale, inverse) = if largest < 1e-30 { (0.0, 0.0) } else { (largest / 127.0, 127.0 / largest) };
+    let (scale, inverse) = if largest < NEGLIGIBLE { (0.0, 0.0) } else { (largest / 127.0, 127.0 / largest) };
     for (values, codes) in values.chunks_exact(I::LANES).zip(codes.chunks_exact_mut(I::LANES)) {
         codes.copy_from_slice(&isa.low_bytes(Floats::load(isa, values).mul_round(inverse).1)[..I::LANES]);
     }
@@ -84,7 +108,7 @@ fn round<I: Isa>(isa: I, values: &[f32], codes: &mut [u8]) -> f32 {
 /// A group has `SIXTEENS` runs of 16 codes.
 #[inline(always)]
 fn add_sums<I: Isa, const SIXTEENS: usize>(isa: I, record: &mut Record, block_len: usize, zero: i32) {
-    let (pieces, mut dots): ([[u8; 16]; 16], [u32; 16]) = (must_cast(record.steps), [0; 16]);
+    let (pieces, mut dots): ([u128; 16], [u32; 16]) = (must_cast(record.steps), [0; 16]);
     for first in (0..16).step_by(I::LANES) {
         let mut vectors = [isa.splat(0); 4];
         for (index, vector) in vectors.iter_mut().enumerate() {
@@ -111,6 +135,6 @@ fn add_sums<I: Isa, const SIXTEENS: usize>(isa: I, record: &mut Record, block_le
     }
 }
 
-fn halves(lower: i32, upper: i32) -> u32 {
+pub fn halves(lower: i32, upper: i32) -> u32 {
     (lower & 0xffff | upper << 16).cast_unsigned()
 }

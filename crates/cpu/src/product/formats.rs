@@ -1,7 +1,7 @@
 //! Where each format keeps its codes and scales, in words. [`Format`] lists the fields.
 #![allow(non_camel_case_types, reason = "the formats' own names")]
 
-use super::layout::{Block, Layout, each_byte};
+use super::layout::{Block, Layout, Plane, each_byte};
 use crate::isa::{Floats, Isa, Words};
 use vicugna_formats::{Format, IQ4_VALUES};
 
@@ -57,38 +57,36 @@ layouts! {
     Q4_0 {
         const ZERO: i32 = 8;
         const LONE_HALF: Option<usize> = Some(0);
-        unpack!(codes = |block, step| block.field(0, 4, 4, step));
+        const PLANES: &[Plane] = &[Plane { first: 0, bits: 4, run: 4 }];
     }
     Q4_1 {
         const HAS_OFFSET: bool = true;
-        unpack!(codes = |block, step| block.field(1, 4, 4, step));
+        const PLANES: &[Plane] = &[Plane { first: 1, bits: 4, run: 4 }];
     }
     Q5_0 {
         const ZERO: i32 = 16;
         const LONE_HALF: Option<usize> = Some(0);
-        const BIT_WORD: Option<usize> = Some(0);
-        unpack!(codes = |block, step| block.field(1, 4, 4, step) | (block.field(0, 1, 1, step) << 4));
+        const PLANES: &[Plane] = &[Plane { first: 1, bits: 4, run: 4 }, Plane { first: 0, bits: 1, run: 0 }];
     }
     Q5_1 {
         // Centred so that a block's sums fit 16 bits. The offset makes up for it.
         const ZERO: i32 = 16;
         const HAS_OFFSET: bool = true;
-        const BIT_WORD: Option<usize> = Some(1);
-        unpack!(codes = |block, step| block.field(2, 4, 4, step) | (block.field(1, 1, 1, step) << 4));
+        const PLANES: &[Plane] = &[Plane { first: 2, bits: 4, run: 4 }, Plane { first: 1, bits: 1, run: 0 }];
         unpack!(factors = |block| {
             let [factor, offset] = block.word(0).widen_pairs();
             [factor, factor * 16.0 + offset]
         });
     }
     Q8_0 {
-        const SIGNED: bool = true;
+        const ZERO: i32 = 128;
         const LONE_HALF: Option<usize> = Some(0);
-        unpack!(codes = |block, step| block.word(step));
+        unpack!(codes = |block, step| block.word(step) ^ each_byte(128));
     }
     Q2_K {
         const HAS_OFFSET: bool = true;
         const GROUP: usize = 4;
-        unpack!(codes = |block, step| block.field(4, 2, 8, step));
+        const PLANES: &[Plane] = &[Plane { first: 4, bits: 2, run: 8 }];
         unpack!(factors = |block| with_negated_offset(block.word(20)));
         unpack!(scales = |block, four| block.field(four, 4, 1, 0));
         unpack!(mins = |block, four| block.field(four, 4, 1, 1));
@@ -97,12 +95,12 @@ layouts! {
         const ZERO: i32 = 4;
         const GROUP: usize = 4;
         const LONE_HALF: Option<usize> = Some(108);
-        unpack!(codes = |block, step| block.field(8, 2, 8, step) | (block.field(0, 1, 8, step) << 2));
+        const PLANES: &[Plane] = &[Plane { first: 8, bits: 2, run: 8 }, Plane { first: 0, bits: 1, run: 8 }];
         unpack!(scales = |block, four| less_32(block.field(24, 4, 2, four) | (block.field(26, 2, 1, four) << 4)));
     }
     Q4_K {
         const HAS_OFFSET: bool = true;
-        unpack!(codes = |block, step| block.field(4, 4, 8, step));
+        const PLANES: &[Plane] = &[Plane { first: 4, bits: 4, run: 8 }];
         unpack!(factors = |block| with_negated_offset(block.word(0)));
         unpack!(scales = |block, four| six_bits(block, 0, four));
         unpack!(mins = |block, four| six_bits(block, 1, four));
@@ -110,7 +108,7 @@ layouts! {
     Q5_K {
         const HAS_OFFSET: bool = true;
         const RUN: usize = 4;
-        unpack!(codes = |block, step| block.field(12, 4, 8, step) | (block.field(4, 1, 8, step) << 4));
+        const PLANES: &[Plane] = &[Plane { first: 12, bits: 4, run: 8 }, Plane { first: 4, bits: 1, run: 8 }];
         unpack!(factors = |block| Q4_K::factors(block));
         unpack!(scales = |block, four| Q4_K::scales(block, four));
         unpack!(mins = |block, four| Q4_K::mins(block, four));
@@ -119,16 +117,16 @@ layouts! {
         const ZERO: i32 = 32;
         const GROUP: usize = 4;
         const LONE_HALF: Option<usize> = Some(208);
-        unpack!(codes = |block, step| block.field(0, 4, 16, step) | (block.field(32, 2, 8, step) << 4));
+        const PLANES: &[Plane] = &[Plane { first: 0, bits: 4, run: 16 }, Plane { first: 32, bits: 2, run: 8 }];
         unpack!(scales = |block, four| block.word(48 + four));
     }
     IQ4_NL {
-        const SIGNED: bool = true;
+        const ZERO: i32 = 128;
         const LONE_HALF: Option<usize> = Some(0);
         unpack!(codes = |block, step| block.field(0, 4, 4, step).look_up(IQ4_LEVELS));
     }
     IQ4_XS {
-        const SIGNED: bool = true;
+        const ZERO: i32 = 128;
         unpack!(codes = |block, step| block.field(2, 4, 4, step).look_up(IQ4_LEVELS));
         unpack!(scales = |block, four| {
             let (low, high) = (block.word(1) >> (16 * four), block.word(0) >> (16 + 8 * four));
@@ -142,7 +140,8 @@ layouts! {
     }
 }
 
-const IQ4_LEVELS: [u8; 16] = bytemuck::must_cast(IQ4_VALUES);
+const IQ4_LEVELS: [u8; 16] =
+    (bytemuck::must_cast::<_, u128>(IQ4_VALUES) ^ u128::from_ne_bytes([128; 16])).to_ne_bytes();
 
 #[inline(always)]
 fn with_negated_offset<I: Isa>(halves: Words<I>) -> [Floats<I>; 2] {

@@ -16,17 +16,18 @@ pub type Pair<I> = [<I as Isa>::Vector; 2];
 pub trait Layout: 'static {
     const FORMAT: Format;
     const ZERO: i32 = 0;
-    /// Whether codes are signed bytes. Otherwise they are below 128.
-    const SIGNED: bool = false;
+    /// Whether codes reach 255. Otherwise they are below 64.
+    const FULL_BYTES: bool = Self::ZERO == 128;
     const HAS_OFFSET: bool = false;
     /// The steps that share a scale.
     const GROUP: usize = 8;
-    /// The steps whose sums fit 16 bits: `2 * RUN * 127 * |code - ZERO|` is below 2¹⁵.
-    const RUN: usize = if Self::SIGNED { 1 } else { Self::GROUP };
+    /// The steps whose sums fit 16 bits: `2 * RUN * 127 * |code - ZERO|` is below 2¹⁵, or the activations
+    /// are [balanced](super::multiplied).
+    const RUN: usize = if Self::FULL_BYTES { 2 } else { Self::GROUP };
     /// Where a block has an f16 that fills no word. It is first or last, and is stored after the words.
     const LONE_HALF: Option<usize> = None;
-    /// A word with one bit for each of 32 weights. Packing reorders it so that [`Block::field`] can read it.
-    const BIT_WORD: Option<usize> = None;
+    /// Where the bits of the codes lie, lowest first.
+    const PLANES: &[Plane] = &[];
 
     const BLOCK_LEN: usize = if Self::FORMAT.is_quantized() { Self::FORMAT.block_len() } else { 8 };
     const BLOCK_BYTES: usize = Self::FORMAT.row_bytes(Self::BLOCK_LEN);
@@ -35,7 +36,15 @@ pub trait Layout: 'static {
     const CHUNK_BLOCKS: usize = CHUNK_STEPS / Self::BLOCK_STEPS;
     const HAS_SCALES: bool = Self::BLOCK_STEPS == CHUNK_STEPS;
 
-    fn codes<I: Isa>(block: Block<I>, step: usize) -> Words<I>;
+    #[inline(always)]
+    fn codes<I: Isa>(block: Block<I>, step: usize) -> Words<I> {
+        let low = Self::PLANES[0];
+        let codes = block.field(low.first, low.bits, low.bits, step);
+        match Self::PLANES.get(1) {
+            Some(high) => codes | (block.field(high.first, high.bits, high.bits, step) << low.bits),
+            None => codes,
+        }
+    }
 
     /// The factor and the offset.
     #[inline(always)]
@@ -52,6 +61,15 @@ pub trait Layout: 'static {
     fn mins<I: Isa>(_: Block<I>, _four: usize) -> Words<I> {
         unreachable!("{} has no mins", Self::FORMAT)
     }
+}
+
+/// Some bits of every code, as the file has them: see [`Block::field`]. A `run` of 0 means a bit for each weight in
+/// turn. Packing regroups each plane so that eight steps fill `bits` words, which makes every shift a constant.
+#[derive(Clone, Copy)]
+pub struct Plane {
+    pub first: usize,
+    pub bits: usize,
+    pub run: usize,
 }
 
 /// One side of a panel's block.
@@ -86,4 +104,9 @@ impl<I: Isa> Block<'_, I> {
 
 pub const fn each_byte(byte: u8) -> u32 {
     u32::from_ne_bytes([byte; 4])
+}
+
+#[inline(always)]
+pub fn both_codes<I: Isa, L: Layout>(isa: I, vectors: &[I::Vector], step: usize) -> Pair<I> {
+    [L::codes(Block { isa, vectors, side: 0 }, step).1, L::codes(Block { isa, vectors, side: 1 }, step).1]
 }

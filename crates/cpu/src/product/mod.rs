@@ -1,15 +1,19 @@
 //! Matrix products, with the norm before them and the bias, residual or gate after them.
 //!
 //! Each lane of a vector works on its own weight row and activations are broadcast, so the inner loop has no shuffle
-//! and no horizontal sum. A [format](formats) unpacks, an instruction set multiplies, and [one loop](block) joins them.
+//! and no horizontal sum. A [format](formats) unpacks, an instruction set multiplies, and [one loop](grid) joins them.
 #![allow(unsafe_code, reason = "tasks write their own parts of shared buffers")]
 
 mod activations;
-mod block;
 mod formats;
+mod grid;
+mod head;
 mod kernel;
 mod layout;
+mod multiplied;
 mod pack;
+mod stream;
+mod tile;
 mod weights;
 
 use crate::isa::{Floats, Isa};
@@ -18,8 +22,9 @@ use crate::pool::{Disjoint, Pool};
 use crate::rowwise;
 use activations::{Record, Rounding};
 use bytemuck::Zeroable;
-use kernel::{BAND, Operands, Sums, Unpacked};
+use kernel::{BAND, MOST_ROWS, Operands, Sums};
 use std::ops::Range;
+use tile::Unpacked;
 use vicugna_program::{Finish, Linear, Norm, Result};
 use weights::Matrix;
 
@@ -46,8 +51,16 @@ struct Scratch<I: Isa> {
     normed: Vec<f32>,
     panels: Vec<I::Vector>,
     unpacked: Vec<Unpacked<I>>,
-    /// For two matrices.
-    sums: Memory<Sums>,
+    /// A band's panels, for each of two matrices.
+    sums: [Vec<Sums<I>>; 2],
+}
+
+impl<I: Isa> Scratch<I> {
+    fn new() -> Self {
+        let (panels, zeros) = (BAND / (2 * I::LANES), Zeroable::zeroed());
+        let sums = std::array::from_fn(|_| vec![[zeros; _]; panels]);
+        Self { normed: Vec::new(), panels: Vec::new(), unpacked: vec![[zeros; _]; panels], sums }
+    }
 }
 
 impl<I: Isa> Product<I> {
@@ -68,12 +81,7 @@ impl<I: Isa> Multiplier<I> {
     pub fn new(isa: I, pool: &mut Pool, products: Vec<&mut Product<I>>, rows: usize, repack: bool) -> Result<Self> {
         let chunks = products.iter().map(|product| product.chunks).max().unwrap_or(0);
         let records = Memory::new(chunks.saturating_mul(rows), "rounded activations")?;
-        let scratch = (0..pool.threads()).map(|_| {
-            let unpacked = vec![[[I::Vector::zeroed(); 2]; _]; BAND / (2 * I::LANES)];
-            let sums = Memory::new(2 * MOST_TASK_ROWS, "partial sums")?;
-            Ok(Scratch { normed: Vec::new(), panels: Vec::new(), unpacked, sums })
-        });
-        let scratch = scratch.collect::<Result<_>>()?;
+        let scratch = (0..pool.threads()).map(|_| Scratch::new()).collect();
         let matrices = products.into_iter().flat_map(|product| &mut product.matrices).filter(|_| repack);
         Ok(Self { isa, repacked: weights::repack(isa, pool, matrices.collect())?, records, scratch })
     }
@@ -84,26 +92,25 @@ impl<I: Isa> Multiplier<I> {
         self.round(pool, product, x);
 
         let widths = product.matrices[..outputs.len()].iter().map(|matrix| matrix.tensor.rows());
-        // Streaming gains nothing from a wide band, and narrow ones share out more evenly.
-        let band = if rows <= I::STREAM_ROWS { BAND / 2 } else { BAND };
-        let bands: usize = widths.clone().map(|width| width.div_ceil(band)).sum();
+        let bands: usize = widths.clone().map(|width| width.div_ceil(BAND)).sum();
         let task_rows = task_rows(rows, bands, pool.threads());
         let (isa, repacked, records) = (self.isa, &self.repacked[..], &self.records[..]);
         pool.run_with(&mut self.scratch, bands * rows.div_ceil(task_rows), |scratch, task| {
-            let (output, columns) = locate(widths.clone(), band, task % bands);
+            let (output, columns) = locate(widths.clone(), task % bands);
             let task_rows = task / bands * task_rows..rows.min((task / bands + 1) * task_rows);
             let matrices = &product.matrices[output..][..product.matrices.len() / outputs.len()];
-            for (matrix, sums) in matrices.iter().zip(scratch.sums.chunks_exact_mut(MOST_TASK_ROWS)) {
+            for (matrix, sums) in matrices.iter().zip(&mut scratch.sums) {
                 let rounded = product.roundings.iter().find(|(rounding, _)| *rounding == matrix.kernel.rounding);
                 let operands = Operands {
                     panels: matrix.panels(isa, columns.clone(), repacked, &mut scratch.panels),
                     panel_vectors: matrix.panel_vectors,
                     records: &records[rounded.expect("listed when compiling").1 * rows + task_rows.start..],
                     stride: rows,
+                    rows: task_rows.len(),
                 };
-                (matrix.kernel.multiply)(isa, operands, &mut scratch.unpacked, &mut sums[..task_rows.len()]);
+                (matrix.kernel.multiply)(isa, operands, &mut scratch.unpacked, sums);
             }
-            finish(isa, product.finish, matrices, &mut scratch.sums, (task_rows, columns), &outputs[output]);
+            finish(isa, product.finish, matrices, &scratch.sums, (task_rows, columns), &outputs[output]);
         });
     }
 
@@ -128,23 +135,20 @@ impl<I: Isa> Multiplier<I> {
     }
 }
 
-/// Keeps a task's sums, and the records that its neighbours read again, in the second-level cache.
-const MOST_TASK_ROWS: usize = 264;
-
 /// Rows are cut up further when there are too few bands to keep the threads level.
 fn task_rows(rows: usize, bands: usize, threads: usize) -> usize {
     const FEWEST: usize = 48;
     const TASKS_FOR_A_THREAD: usize = 16;
-    let pieces = (TASKS_FOR_A_THREAD * threads).div_ceil(bands).min(rows / FEWEST).max(rows.div_ceil(MOST_TASK_ROWS));
+    let pieces = (TASKS_FOR_A_THREAD * threads).div_ceil(bands).min(rows / FEWEST).max(rows.div_ceil(MOST_ROWS));
     rows.div_ceil(pieces).next_multiple_of(12)
 }
 
 /// The output and the columns of band number `index`.
-fn locate(widths: impl Iterator<Item = usize>, band: usize, mut index: usize) -> (usize, Range<usize>) {
+fn locate(widths: impl Iterator<Item = usize>, mut index: usize) -> (usize, Range<usize>) {
     for (output, width) in widths.enumerate() {
-        match index.checked_sub(width.div_ceil(band)) {
+        match index.checked_sub(width.div_ceil(BAND)) {
             Some(later) => index = later,
-            None => return (output, index * band..width.min((index + 1) * band)),
+            None => return (output, index * BAND..width.min((index + 1) * BAND)),
         }
     }
     unreachable!("bands were counted")
@@ -154,7 +158,7 @@ fn finish<I: Isa>(
     isa: I,
     finish: Finish,
     matrices: &[Matrix<I>],
-    sums: &mut [Sums],
+    sums: &[Vec<Sums<I>>; 2],
     (rows, columns): (Range<usize>, Range<usize>),
     output: &Disjoint<f32>,
 ) {
@@ -162,25 +166,21 @@ fn finish<I: Isa>(
     isa.run(
         #[inline(always)]
         || {
-            for (matrix, sums) in matrices.iter().zip(sums.chunks_exact_mut(MOST_TASK_ROWS)) {
-                let Some(bias) = &matrix.bias else { continue };
-                for sums in &mut sums[..rows.len()] {
-                    sums.iter_mut().zip(&bias[columns.clone()]).for_each(|(sum, bias)| *sum += bias);
-                }
-            }
-            let (sums, ups) = sums.split_at_mut(MOST_TASK_ROWS);
-            for ((row, sums), ups) in rows.zip(sums).zip(ups) {
-                if let Finish::Gate(activation) = finish {
-                    for at in (0..columns.len()).step_by(I::LANES) {
-                        let gate = rowwise::activate(activation, Floats::load(isa, &sums[at..]));
-                        (gate * Floats::load(isa, &ups[at..])).store(&mut sums[at..]);
-                    }
-                }
+            for (index, row) in rows.enumerate() {
                 // SAFETY: no other task has both this row and these columns.
                 let y = unsafe { output.part(row * width + columns.start, columns.len()) };
-                match finish {
-                    Finish::Residual => y.iter_mut().zip(sums).for_each(|(y, sum)| *y += *sum),
-                    _ => y.copy_from_slice(&sums[..y.len()]),
+                for (vector, y) in y.chunks_mut(I::LANES).enumerate() {
+                    let column = columns.start + vector * I::LANES;
+                    let sum = |matrix: usize| Floats(isa, sums[matrix][vector / 2][index][vector % 2]);
+                    let product = matrices[0].add_bias(sum(0), column);
+                    let result = match finish {
+                        Finish::Separate => product,
+                        Finish::Residual => Floats::load_padded(isa, y) + product,
+                        Finish::Gate(activation) => {
+                            rowwise::activate(activation, product) * matrices[1].add_bias(sum(1), column)
+                        }
+                    };
+                    result.store_clipped(y);
                 }
             }
         },

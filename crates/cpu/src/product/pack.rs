@@ -1,6 +1,7 @@
 //! From a file's rows to panels.
 
-use super::layout::Layout;
+use super::grid::unroll;
+use super::layout::{Block, Layout, Plane};
 use crate::isa::{Isa, MOST_LANES, Words};
 use crate::memory::{CACHE_LINE, prefetch};
 use vicugna_formats::Tensor;
@@ -50,9 +51,9 @@ fn pack_blocks<I: Isa, L: Layout>(isa: I, rows: &[&[u8]; 2 * MOST_LANES], panel:
                             block[2 * (word + offset) + side] = vector;
                         }
                     }
-                    if let Some(word) = L::BIT_WORD {
-                        block[2 * word + side] = bits_by_step(Words(isa, block[2 * word + side])).1;
-                    }
+                    unroll!(plane < L::PLANES.len() => {
+                        regroup(isa, L::PLANES[plane], block, side);
+                    });
                 }
                 if let Some(at) = L::LONE_HALF {
                     for (half, row) in bytemuck::bytes_of_mut(&mut block[2 * words]).chunks_exact_mut(2).zip(rows) {
@@ -72,6 +73,24 @@ fn four_words<I: Isa>(isa: I, rows: &[&[u8]], at: usize) -> [I::Vector; 4] {
         *vector = isa.join(|piece| bytemuck::pod_read_unaligned(&rows[4 * piece + index][at..at + 16]));
     }
     isa.transpose(vectors)
+}
+
+#[inline(always)]
+fn regroup<I: Isa>(isa: I, Plane { first, bits, run }: Plane, vectors: &mut [I::Vector], side: usize) {
+    if run == 0 {
+        vectors[2 * first + side] = bits_by_step(Words(isa, vectors[2 * first + side])).1;
+    } else if run != bits {
+        let (block, mut words) = (Block { isa, vectors, side }, [[isa.splat(0); 4]; 8]);
+        for (eight, words) in words.iter_mut().enumerate() {
+            unroll!(step < 8 => {
+                let field = block.field(first, bits, run, 8 * eight + step) << (step / bits * bits);
+                words[step % bits] = isa.or(words[step % bits], field.1);
+            });
+        }
+        for word in 0..8 * bits {
+            vectors[2 * (first + word) + side] = words[word / bits][word % bits];
+        }
+    }
 }
 
 /// Moves bit `4 * step + byte` to `8 * byte + step`, by exchanging bits of that index.

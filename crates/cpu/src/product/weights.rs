@@ -1,7 +1,7 @@
 //! The two sources of panels, which give the same bits: repacked once, or packed from the file as they are needed.
 
 use super::kernel::{BAND, Kernel};
-use crate::isa::Isa;
+use crate::isa::{Floats, Isa};
 use crate::memory::Memory;
 use crate::pool::Pool;
 use std::ops::Range;
@@ -13,7 +13,7 @@ pub struct Matrix<I: Isa> {
     pub tensor: Tensor,
     pub kernel: Kernel<I>,
     pub panel_vectors: usize,
-    pub bias: Option<Arc<[f32]>>,
+    bias: Option<Arc<[f32]>>,
     /// Where it starts among the repacked weights.
     start: Option<usize>,
 }
@@ -25,12 +25,21 @@ impl<I: Isa> Matrix<I> {
         Self { tensor: weight.clone(), kernel, panel_vectors, bias: bias.clone(), start: None }
     }
 
-    /// The vectors that hold the first `rows` rows.
-    pub fn vectors(&self, rows: usize) -> usize {
-        rows.div_ceil(2 * I::LANES) * self.panel_vectors
+    /// `sums` are those of the rows from `first_row` on.
+    #[inline(always)]
+    pub fn add_bias(&self, sums: Floats<I>, first_row: usize) -> Floats<I> {
+        match &self.bias {
+            Some(bias) => sums + Floats::load_padded(sums.0, &bias[first_row..]),
+            None => sums,
+        }
     }
 
-    /// The panels of `rows`, which start at a panel.
+    /// The vectors that hold the first `rows` rows, in whole bands.
+    pub fn vectors(&self, rows: usize) -> usize {
+        rows.next_multiple_of(BAND) / (2 * I::LANES) * self.panel_vectors
+    }
+
+    /// The panels of `rows`, which start at a band.
     pub fn panels<'a>(
         &self,
         isa: I,

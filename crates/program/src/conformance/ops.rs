@@ -12,6 +12,9 @@ const FLOAT_TOLERANCE: f32 = 2e-4;
 pub fn products(backend: &dyn Backend) -> Outcome {
     let mut samples = Samples::new(1);
     for format in Format::ALL {
+        // To keep sums with 8-bit weights narrow, a back end may round even these inputs again.
+        let has_wide_codes = matches!(format, Format::Q8_0 | Format::IQ4_NL | Format::IQ4_XS);
+        let tolerance = if has_wide_codes { 0.03 } else { FLOAT_TOLERANCE };
         let odd_width = (600 / format.block_len() + 1) * format.block_len();
         let mut weights = vec![samples.matrix(format, 70, format.block_len()), samples.matrix(format, 33, odd_width)];
         if format.block_len() > 1 {
@@ -23,7 +26,7 @@ pub fn products(backend: &dyn Backend) -> Outcome {
             for rows in [1, 2, 3, 4, 5, 8, 19] {
                 let what = format_args!("{format} {:?} by {rows} rows", weight.shape());
                 let input = samples.exact_rows(rows, weight.columns());
-                compare(what, backend, &program, rows, input, CacheFormat::F32, FLOAT_TOLERANCE)?;
+                compare(what, backend, &program, rows, input, CacheFormat::F32, tolerance)?;
             }
         }
     }

@@ -1,0 +1,121 @@
+//! Products with many rows, which are bound by arithmetic: a chunk of a band is unpacked once, and all rows pass over it.
+
+use super::activations::Record;
+use super::grid::{Chunk, Grid, unroll};
+use super::head::{HEAD_LEN, head_len, read_head};
+use super::kernel::{Operands, Sums};
+use super::layout::{CHUNK_STEPS, Layout, Pair, both_codes};
+use crate::isa::Isa;
+use crate::memory::{CACHE_LINE, prefetch};
+use std::marker::PhantomData;
+
+/// A chunk of a panel: the codes of each step, then the blocks' heads.
+pub type Unpacked<I> = [Pair<I>; CHUNK_STEPS + HEAD_LEN];
+
+pub fn tiles<I: Isa, L: Layout>(isa: I, operands: Operands<I>, unpacked: &mut [Unpacked<I>], sums: &mut [Sums<I>]) {
+    let Operands { panels, panel_vectors, records, stride, rows } = operands;
+    let (unpacked, chunk_vectors) = (&mut unpacked[..panels.len() / panel_vectors], L::CHUNK_BLOCKS * L::BLOCK_VECTORS);
+    let lines = (chunk_vectors * size_of::<I::Vector>()).div_ceil(CACHE_LINE);
+    sums.iter_mut().for_each(|sums| bytemuck::fill_zeroes(&mut sums[..rows]));
+    for (chunk, start) in (0..panel_vectors).step_by(chunk_vectors).enumerate() {
+        let end = panel_vectors.min(start + chunk_vectors);
+        for (panel, unpacked) in panels.chunks_exact(panel_vectors).zip(&mut *unpacked) {
+            unpack::<I, L>(isa, &panel[start..end], unpacked);
+        }
+        // After a band's last chunk comes the next band's first.
+        let next = if end < panel_vectors { end } else { panels.len() } * size_of::<I::Vector>();
+        let (blocks, records) = ((end - start) / L::BLOCK_VECTORS, &records[chunk * stride..][..rows]);
+        let (mut row, mut fetched) = (0, 0);
+        while row < rows {
+            let count = match rows - row {
+                left if left >= tile_rows::<I, L>() => tile_rows::<I, L>(),
+                left => 1 << left.ilog2(),
+            };
+            // Each tile fetches its share of the next chunk.
+            let due = lines.min((row + count) * lines.div_ceil(rows));
+            for line in std::mem::replace(&mut fetched, due)..due {
+                panels.chunks_exact(panel_vectors).for_each(|panel| prefetch(panel, next + line * CACHE_LINE));
+            }
+            let tile = Tile { unpacked, blocks, x: &records[row..], first_row: row };
+            match count {
+                6 if const { tile_rows::<I, L>() == 6 } => tile.run::<L, 6>(isa, sums),
+                4 => tile.run::<L, 4>(isa, sums),
+                2 => tile.run::<L, 2>(isa, sums),
+                _ => tile.run::<L, 1>(isa, sums),
+            }
+            row += count;
+        }
+    }
+}
+
+/// Twelve sums and their operands fill sixteen registers. Paired steps have twice the operands.
+const fn tile_rows<I: Isa, L: Layout>() -> usize {
+    if L::FULL_BYTES && I::NARROW { 4 } else { 6 }
+}
+
+fn unpack<I: Isa, L: Layout>(isa: I, blocks: &[I::Vector], unpacked: &mut Unpacked<I>) {
+    isa.run(
+        #[inline(always)]
+        || {
+            let (steps, heads) = unpacked.split_at_mut(CHUNK_STEPS);
+            for (vectors, block) in blocks.chunks_exact(L::BLOCK_VECTORS).zip(0..L::CHUNK_BLOCKS) {
+                read_head::<I, L>(isa, vectors, &mut heads[block * head_len::<L>()..]);
+                for eight in 0..L::BLOCK_STEPS / 8 {
+                    unroll!(index < 8 => {
+                        steps[block * L::BLOCK_STEPS + 8 * eight + index] = both_codes::<I, L>(isa, vectors, 8 * eight + index);
+                    });
+                }
+            }
+        },
+    );
+}
+
+/// A few input rows, and a chunk of a band.
+struct Tile<'a, I: Isa> {
+    unpacked: &'a [Unpacked<I>],
+    blocks: usize,
+    x: &'a [Record],
+    first_row: usize,
+}
+
+impl<I: Isa> Tile<'_, I> {
+    fn run<L: Layout, const ROWS: usize>(&self, isa: I, sums: &mut [Sums<I>]) {
+        let grid = Grid::<I, L, ROWS, ROWS>::new(isa, self.x);
+        isa.run(
+            #[inline(always)]
+            || {
+                for (unpacked, sums) in self.unpacked.iter().zip(sums) {
+                    let y = sums[self.first_row..].first_chunk_mut().expect("enough rows");
+                    let mut chunk = Ready::<I, L> { unpacked, blocks: self.blocks, block: 0, layout: PhantomData };
+                    grid.accumulate(&mut chunk, y);
+                }
+            },
+        );
+    }
+}
+
+/// A chunk that has been unpacked.
+struct Ready<'a, I: Isa, L> {
+    unpacked: &'a Unpacked<I>,
+    blocks: usize,
+    block: usize,
+    layout: PhantomData<L>,
+}
+
+impl<I: Isa, L: Layout> Chunk<I> for Ready<'_, I, L> {
+    #[inline(always)]
+    fn enter(&mut self, block: usize) -> bool {
+        self.block = block;
+        block == 0 || block < self.blocks
+    }
+
+    #[inline(always)]
+    fn head(&self, _: usize) -> &[Pair<I>] {
+        &self.unpacked[CHUNK_STEPS + self.block * head_len::<L>()..]
+    }
+
+    #[inline(always)]
+    fn codes(&self, _: usize, step: usize) -> Pair<I> {
+        self.unpacked[self.block * L::BLOCK_STEPS + step]
+    }
+}
