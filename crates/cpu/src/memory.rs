@@ -56,3 +56,9 @@ pub fn prefetch<T>(near: &[T], offset: usize) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// `values`, and zeros after them.
+#[inline(always)]
+pub fn padded<const LEN: usize>(values: &[f32]) -> [f32; LEN] {
+    values.try_into().unwrap_or_else(|_| std::array::from_fn(|index| values.get(index).copied().unwrap_or(0.0)))
+}

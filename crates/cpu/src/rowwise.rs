@@ -1,6 +1,7 @@
 //! The ops that work on one row at a time.
 
-use crate::isa::{Floats, Isa};
+use crate::isa::{Floats, Isa, MOST_LANES};
+use crate::memory::padded;
 use vicugna_program::{Activation, CausalConv, Expr, Norm, Pairing, Rope};
 
 pub fn norm<I: Isa>(isa: I, norm: &Norm, row: &mut [f32]) {
@@ -19,7 +20,7 @@ pub fn norm<I: Isa>(isa: I, norm: &Norm, row: &mut [f32]) {
 fn sum_of_squares<I: Isa>(isa: I, values: &[f32]) -> f32 {
     let (mut sums, fours) = ([Floats::splat(isa, 0.0); 4], values.chunks_exact(4 * I::LANES));
     for values in fours.remainder().chunks(I::LANES) {
-        let x = Floats::load_padded(isa, values);
+        let x = Floats::load(isa, &padded::<MOST_LANES>(values));
         sums[0] = x.mul_add(x, sums[0]);
     }
     for four in fours {
@@ -83,11 +84,7 @@ pub fn map<I: Isa>(isa: I, expr: &Expr, inputs: &[&[f32]], start: usize, row: &m
 fn evaluate<'a, I: Isa>(isa: I, expr: &Expr, input: &impl Fn(usize) -> &'a [f32]) -> [f32; PIECE] {
     let inner = |expr| evaluate(isa, expr, input);
     match expr {
-        Expr::Input(index) => {
-            let (mut piece, values) = ([0.0; PIECE], input(*index));
-            piece[..values.len()].copy_from_slice(values);
-            piece
-        }
+        Expr::Input(index) => padded(input(*index)),
         Expr::Constant(value) => [*value; PIECE],
         Expr::Add(left, right) => zip(inner(left), inner(right), |a, b| a + b),
         Expr::Mul(left, right) => zip(inner(left), inner(right), |a, b| a * b),

@@ -3,6 +3,7 @@
 
 mod pages;
 mod span;
+mod sums;
 
 use crate::isa::Isa;
 use crate::pool::{Disjoint, Pool};

@@ -4,8 +4,8 @@
 //! does not depend on the queries beside it.
 
 use super::pages::{LINE, Line, Place, Stored};
+use super::sums::Sums;
 use crate::isa::{Floats, Isa};
-use crate::memory::prefetch;
 use std::ops::Range;
 use vicugna_program::{PAGE_TOKENS, PageId};
 
@@ -66,10 +66,11 @@ impl<T: Stored> Head<'_, T> {
     pub fn attend<I: Isa>(&self, isa: I, span: usize, mut queries: &[Query], mut partials: &mut [Line<f32>]) {
         while !queries.is_empty() {
             let done = match queries.len() {
-                8.. if const { I::ATTENTION_ROWS >= 8 } => self.tile::<I, 8>(isa, span, queries, partials),
-                4.. if const { I::ATTENTION_ROWS >= 4 } => self.tile::<I, 4>(isa, span, queries, partials),
-                3 | 5.. if const { I::ATTENTION_ROWS >= 3 } => self.tile::<I, 3>(isa, span, queries, partials),
-                2.. => self.tile::<I, 2>(isa, span, queries, partials),
+                8.. if const { I::REGISTERS >= 32 } => self.tile::<I, 8>(isa, span, queries, partials),
+                6.. => self.tile::<I, 6>(isa, span, queries, partials),
+                4.. => self.tile::<I, 4>(isa, span, queries, partials),
+                3 => self.tile::<I, 3>(isa, span, queries, partials),
+                2 => self.tile::<I, 2>(isa, span, queries, partials),
                 _ => self.tile::<I, 1>(isa, span, queries, partials),
             };
             (queries, partials) = (&queries[done..], &mut partials[done * partial_lines(self.place)..]);
@@ -100,10 +101,10 @@ impl<T: Stored> Head<'_, T> {
                 let mut weights = Aligned([[[0.0; LINE]; SPAN_PAGES]; ROWS]);
                 for page in pages.clone() {
                     let (keys, values) = self.page(first + page).split_at(key_width);
-                    let mut sums = [[Floats::splat(isa, 0.0); MOST_VECTORS]; ROWS];
-                    multiply(isa, queries.map(|query| query.values), keys, values, &mut sums);
-                    for (sums, weights) in sums.iter().zip(&mut weights.0) {
-                        store(sums, &mut weights[page]);
+                    for column in (0..LINE).step_by(Sums::<I, ROWS>::WIDTH) {
+                        let mut sums = Sums::<I, ROWS>::new(isa, column);
+                        sums.add(queries.map(|query| query.values), keys, values);
+                        sums.store(weights.0.iter_mut().map(|weights| &mut weights[page]));
                     }
                 }
                 for ((query, weights), out) in queries.iter().zip(&mut weights.0).zip(out.chunks_exact_mut(size)) {
@@ -113,15 +114,15 @@ impl<T: Stored> Head<'_, T> {
                         softmax(isa, scores, self.scale, visible.start - skipped..visible.end - skipped);
                 }
                 for strip in 0..size - 1 {
-                    let mut sums = [[Floats::splat(isa, 0.0); MOST_VECTORS]; ROWS];
-                    for page in pages.clone() {
-                        let count = PAGE_TOKENS.min(seen.end - page * PAGE_TOKENS);
-                        let values = &self.page(first + page)[key_width + strip * PAGE_TOKENS..][..count];
-                        let ahead = &self.page(last_page.min(first + page + SPAN_PAGES))[strip * PAGE_TOKENS..];
-                        multiply(isa, weights.0.each_ref().map(|weights| &weights[page][..]), values, ahead, &mut sums);
-                    }
-                    for (sums, out) in sums.iter().zip(out.chunks_exact_mut(size)) {
-                        store(sums, &mut out[1 + strip]);
+                    for column in (0..LINE).step_by(Sums::<I, ROWS>::WIDTH) {
+                        let mut sums = Sums::<I, ROWS>::new(isa, column);
+                        for page in pages.clone() {
+                            let count = PAGE_TOKENS.min(seen.end - page * PAGE_TOKENS);
+                            let values = &self.page(first + page)[key_width + strip * PAGE_TOKENS..][..count];
+                            let ahead = &self.page(last_page.min(first + page + SPAN_PAGES))[strip * PAGE_TOKENS..];
+                            sums.add(weights.0.each_ref().map(|weights| &weights[page][..]), values, ahead);
+                        }
+                        sums.store(out.chunks_exact_mut(size).map(|out| &mut out[1 + strip]));
                     }
                 }
             },
@@ -132,41 +133,6 @@ impl<T: Stored> Head<'_, T> {
 
 #[repr(align(64))]
 struct Aligned<T>(T);
-
-/// A line of the narrowest vectors. Wider ones leave the rest unused.
-const MOST_VECTORS: usize = LINE / 4;
-
-/// `sums[row] += Σ factors[row][i] * lines[i]`, while as many lines of `ahead` are fetched.
-#[inline(always)]
-fn multiply<I: Isa, T: Stored, const ROWS: usize>(
-    isa: I,
-    mut factors: [&[f32]; ROWS],
-    lines: &[Line<T>],
-    ahead: &[Line<T>],
-    sums: &mut [[Floats<I>; MOST_VECTORS]; ROWS],
-) {
-    for factors in &mut factors {
-        *factors = &factors[..lines.len()];
-    }
-    for index in 0..lines.len() {
-        for part in (0..size_of::<Line<T>>()).step_by(crate::memory::CACHE_LINE) {
-            prefetch(ahead, index * size_of::<Line<T>>() + part);
-        }
-        for vector in 0..LINE / I::LANES {
-            let numbers = T::load(isa, &lines[index][vector * I::LANES..]);
-            for (sums, factors) in sums.iter_mut().zip(factors) {
-                sums[vector] = numbers.mul_add(Floats::splat(isa, factors[index]), sums[vector]);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn store<I: Isa>(sums: &[Floats<I>; MOST_VECTORS], line: &mut Line<f32>) {
-    for (sum, values) in sums.iter().zip(line.chunks_exact_mut(I::LANES)) {
-        sum.store(values);
-    }
-}
 
 /// Turns scores into weights, which are zero outside `visible`. Returns the largest scaled score and the weights' sum.
 #[inline(always)]

@@ -20,7 +20,6 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     const NARROW: bool = !VNNI;
     const REGISTERS: usize = 16;
     const STREAM_ROWS: usize = 4;
-    const ATTENTION_ROWS: usize = 3;
 
     #[inline(always)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {

@@ -20,7 +20,6 @@ impl Isa for Avx512 {
     const NARROW: bool = false;
     const REGISTERS: usize = 32;
     const STREAM_ROWS: usize = 4;
-    const ATTENTION_ROWS: usize = 8;
 
     #[inline(always)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {

@@ -30,8 +30,6 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const REGISTERS: usize;
     /// Up to this many rows, a product unpacks weights in registers as they stream past.
     const STREAM_ROWS: usize;
-    /// How many rows of 32 floats the registers hold, beside the operands.
-    const ATTENTION_ROWS: usize;
 
     /// Calls `kernel` in a function that is compiled for these instructions.
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R;

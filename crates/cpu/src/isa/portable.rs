@@ -22,7 +22,6 @@ impl Isa for Portable {
     const NARROW: bool = true;
     const REGISTERS: usize = 16;
     const STREAM_ROWS: usize = 1;
-    const ATTENTION_ROWS: usize = 2;
 
     #[inline(never)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {

@@ -138,31 +138,9 @@ impl<I: Isa> Floats<I> {
         Words::load(isa, values).as_floats()
     }
 
-    /// Reads what there is of a vector at the start of `values`, with zeros after it.
-    #[inline(always)]
-    pub fn load_padded(isa: I, values: &[f32]) -> Self {
-        if values.len() >= I::LANES {
-            return Self::load(isa, values);
-        }
-        let mut lanes = [0.0; MOST_LANES];
-        lanes[..values.len()].copy_from_slice(values);
-        Self::load(isa, &lanes)
-    }
-
     #[inline(always)]
     pub fn store(self, values: &mut [f32]) {
         self.as_words().store(values);
-    }
-
-    /// Writes as many lanes as `values` has room for.
-    #[inline(always)]
-    pub fn store_clipped(self, values: &mut [f32]) {
-        if values.len() >= I::LANES {
-            return self.store(values);
-        }
-        let mut lanes = [0.0; MOST_LANES];
-        self.store(&mut lanes);
-        values.copy_from_slice(&lanes[..values.len()]);
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 use super::layout::{CHUNK_STEPS, Layout, each_byte};
 use super::multiplied;
 use crate::isa::{Floats, Isa, Words};
+use crate::memory::padded;
 use bytemuck::{Pod, Zeroable, cast_slice_mut, must_cast};
 
 /// Values this small round to zero, since their scale has no inverse.
@@ -82,11 +83,6 @@ impl Rounding {
             },
         );
     }
-}
-
-#[inline(always)]
-fn padded<const LEN: usize>(values: &[f32]) -> [f32; LEN] {
-    values.try_into().unwrap_or_else(|_| std::array::from_fn(|index| values.get(index).copied().unwrap_or(0.0)))
 }
 
 /// Rounds `values` to multiples of the scale that it returns, from -127 to 127.

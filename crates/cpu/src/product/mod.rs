@@ -5,6 +5,7 @@
 #![allow(unsafe_code, reason = "tasks write their own parts of shared buffers")]
 
 mod activations;
+mod finish;
 mod formats;
 mod grid;
 mod head;
@@ -16,12 +17,13 @@ mod stream;
 mod tile;
 mod weights;
 
-use crate::isa::{Floats, Isa};
+use crate::isa::Isa;
 use crate::memory::Memory;
 use crate::pool::{Disjoint, Pool};
 use crate::rowwise;
 use activations::{Record, Rounding};
 use bytemuck::Zeroable;
+use finish::finish;
 use kernel::{BAND, MOST_ROWS, Operands, Sums};
 use std::ops::Range;
 use tile::Unpacked;
@@ -152,37 +154,4 @@ fn locate(widths: impl Iterator<Item = usize>, mut index: usize) -> (usize, Rang
         }
     }
     unreachable!("bands were counted")
-}
-
-fn finish<I: Isa>(
-    isa: I,
-    finish: Finish,
-    matrices: &[Matrix<I>],
-    sums: &[Vec<Sums<I>>; 2],
-    (rows, columns): (Range<usize>, Range<usize>),
-    output: &Disjoint<f32>,
-) {
-    let width = matrices[0].tensor.rows();
-    isa.run(
-        #[inline(always)]
-        || {
-            for (index, row) in rows.enumerate() {
-                // SAFETY: no other task has both this row and these columns.
-                let y = unsafe { output.part(row * width + columns.start, columns.len()) };
-                for (vector, y) in y.chunks_mut(I::LANES).enumerate() {
-                    let column = columns.start + vector * I::LANES;
-                    let sum = |matrix: usize| Floats(isa, sums[matrix][vector / 2][index][vector % 2]);
-                    let product = matrices[0].add_bias(sum(0), column);
-                    let result = match finish {
-                        Finish::Separate => product,
-                        Finish::Residual => Floats::load_padded(isa, y) + product,
-                        Finish::Gate(activation) => {
-                            rowwise::activate(activation, product) * matrices[1].add_bias(sum(1), column)
-                        }
-                    };
-                    result.store_clipped(y);
-                }
-            }
-        },
-    );
 }

@@ -1,7 +1,7 @@
 //! The two sources of panels, which give the same bits: repacked once, or packed from the file as they are needed.
 
 use super::kernel::{BAND, Kernel};
-use crate::isa::{Floats, Isa};
+use crate::isa::Isa;
 use crate::memory::Memory;
 use crate::pool::Pool;
 use std::ops::Range;
@@ -13,7 +13,7 @@ pub struct Matrix<I: Isa> {
     pub tensor: Tensor,
     pub kernel: Kernel<I>,
     pub panel_vectors: usize,
-    bias: Option<Arc<[f32]>>,
+    pub bias: Option<Arc<[f32]>>,
     /// Where it starts among the repacked weights.
     start: Option<usize>,
 }
@@ -23,15 +23,6 @@ impl<I: Isa> Matrix<I> {
         let kernel = Kernel::new(weight.format());
         let panel_vectors = (kernel.panel_vectors)(weight.columns());
         Self { tensor: weight.clone(), kernel, panel_vectors, bias: bias.clone(), start: None }
-    }
-
-    /// `sums` are those of the rows from `first_row` on.
-    #[inline(always)]
-    pub fn add_bias(&self, sums: Floats<I>, first_row: usize) -> Floats<I> {
-        match &self.bias {
-            Some(bias) => sums + Floats::load_padded(sums.0, &bias[first_row..]),
-            None => sums,
-        }
     }
 
     /// The vectors that hold the first `rows` rows, in whole bands.

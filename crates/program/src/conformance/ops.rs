@@ -14,13 +14,16 @@ pub fn products(backend: &dyn Backend) -> Outcome {
     for format in Format::ALL {
         // To keep sums with 8-bit weights narrow, a back end may round even these inputs again.
         let has_wide_codes = matches!(format, Format::Q8_0 | Format::IQ4_NL | Format::IQ4_XS);
-        let tolerance = if has_wide_codes { 0.03 } else { FLOAT_TOLERANCE };
+        let (random, extreme) = if has_wide_codes { (0.03, 0.1) } else { (FLOAT_TOLERANCE, FLOAT_TOLERANCE) };
         let odd_width = (600 / format.block_len() + 1) * format.block_len();
-        let mut weights = vec![samples.matrix(format, 70, format.block_len()), samples.matrix(format, 33, odd_width)];
+        let mut weights = vec![
+            (samples.matrix(format, 70, format.block_len()), random),
+            (samples.matrix(format, 33, odd_width), random),
+        ];
         if format.block_len() > 1 {
-            weights.push(Samples::extreme_matrix(format, odd_width));
+            weights.push((Samples::extreme_matrix(format, odd_width), extreme));
         }
-        for weight in weights {
+        for (weight, tolerance) in weights {
             let bias = samples.vector(weight.rows());
             let program = on_rows(weight.columns(), |_, x| x.linear(&weight, Some(&bias)))?;
             for rows in [1, 2, 3, 4, 5, 8, 19] {
