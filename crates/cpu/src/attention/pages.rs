@@ -76,11 +76,8 @@ pub fn allocate<T: Stored>(program: &Program, pages: usize) -> Result<(Vec<Pages
         places.push(Place { shape, window: program.pools[shape.pool], start: used[shape.pool], stride: 0 });
         used[shape.pool] += shape.heads * head_lines(&shape);
     }
-    for place in &mut places {
-        // With an odd stride, a head's pages do not all compete for the same sets of the processor's caches.
-        let head = head_lines(&place.shape);
-        used[place.shape.pool] += if used[place.shape.pool] % (2 * head) == 0 { head } else { 0 };
-    }
+    // With an odd number of strips in a page, a head's pages spread over the sets of the processor's caches.
+    used.iter_mut().for_each(|lines| *lines = (lines.div_ceil(PAGE_TOKENS) | 1) * PAGE_TOKENS);
     places.iter_mut().for_each(|place| place.stride = used[place.shape.pool]);
     let pool =
         |stride: usize| Ok(Pages { lines: Memory::new(stride.saturating_mul(pages), "keys and values")?, stride });

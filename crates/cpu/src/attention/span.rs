@@ -119,7 +119,9 @@ impl<T: Stored> Head<'_, T> {
                         for page in pages.clone() {
                             let count = PAGE_TOKENS.min(seen.end - page * PAGE_TOKENS);
                             let values = &self.page(first + page)[key_width + strip * PAGE_TOKENS..][..count];
-                            let ahead = &self.page(last_page.min(first + page + SPAN_PAGES))[strip * PAGE_TOKENS..];
+                            // The next span's keys, if there are any.
+                            let next = Some(first + page + SPAN_PAGES).filter(|&next| next <= last_page);
+                            let ahead = next.map_or(values, |next| &self.page(next)[strip * PAGE_TOKENS..]);
                             sums.add(weights.0.each_ref().map(|weights| &weights[page][..]), values, ahead);
                         }
                         sums.store(out.chunks_exact_mut(size).map(|out| &mut out[1 + strip]));

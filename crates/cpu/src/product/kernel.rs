@@ -14,7 +14,7 @@ use vicugna_formats::{Format, Tensor};
 pub const BAND: usize = 64;
 
 /// The most input rows in one call, so that their sums stay in the second-level cache.
-pub const MOST_ROWS: usize = 264;
+pub const MOST_ROWS: usize = 516;
 
 /// Each input row's products with one panel.
 pub type Sums<I> = [Pair<I>; MOST_ROWS];
@@ -57,11 +57,11 @@ impl<I: Isa> Kernel<I> {
 
 fn multiply<I: Isa, L: Layout>(isa: I, operands: Operands<I>, unpacked: &mut [Unpacked<I>], sums: &mut [Sums<I>]) {
     match operands.rows {
-        1 if const { BAND >= 8 * I::LANES } => stream::<I, L, 1, 4, 4>(isa, operands, sums),
-        1 if const { BAND < 8 * I::LANES } => stream::<I, L, 1, 2, 2>(isa, operands, sums),
-        2 if const { I::STREAM_ROWS >= 2 } => stream::<I, L, 2, 2, 4>(isa, operands, sums),
-        3 if const { I::STREAM_ROWS >= 3 } => stream::<I, L, 3, 1, 3>(isa, operands, sums),
-        4 if const { I::STREAM_ROWS >= 4 } => stream::<I, L, 4, 1, 4>(isa, operands, sums),
+        1 if const { BAND >= 8 * I::LANES } => stream::<I, L, 1, 4, 4>(isa, operands, unpacked, sums),
+        1 if const { BAND < 8 * I::LANES } => stream::<I, L, 1, 2, 2>(isa, operands, unpacked, sums),
+        2 if const { I::STREAM_ROWS >= 2 } => stream::<I, L, 2, 2, 4>(isa, operands, unpacked, sums),
+        3 if const { I::STREAM_ROWS >= 3 } => stream::<I, L, 3, 1, 3>(isa, operands, unpacked, sums),
+        4 if const { I::STREAM_ROWS >= 4 } => stream::<I, L, 4, 1, 4>(isa, operands, unpacked, sums),
         _ => tiles::<I, L>(isa, operands, unpacked, sums),
     }
 }

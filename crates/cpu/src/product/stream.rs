@@ -1,9 +1,10 @@
 //! Products with few rows, which are bound by memory: weights are unpacked in registers as they stream past.
 
 use super::grid::{Chunk, Grid, unroll};
-use super::head::{HEAD_LEN, read_head};
+use super::head::read_head;
 use super::kernel::{Operands, Sums};
 use super::layout::{Layout, Pair, both_codes};
+use super::tile::Unpacked;
 use crate::isa::Isa;
 use crate::memory::{CACHE_LINE, prefetch};
 use std::marker::PhantomData;
@@ -15,13 +16,14 @@ const READ_AHEAD: usize = 1024;
 pub fn stream<I: Isa, L: Layout, const ROWS: usize, const PANELS: usize, const N: usize>(
     isa: I,
     Operands { panels, panel_vectors, records, stride, .. }: Operands<I>,
+    scratch: &mut [Unpacked<I>],
     sums: &mut [Sums<I>],
 ) {
     isa.run(
         #[inline(always)]
         || {
-            let (heads, leap) =
-                (&mut [[[isa.splat(0); 2]; HEAD_LEN]; PANELS], (PANELS - 1) * panel_vectors * size_of::<I::Vector>());
+            let heads = scratch.first_chunk_mut().expect("room for each panel");
+            let leap = (PANELS - 1) * panel_vectors * size_of::<I::Vector>();
             for (panels, sums) in panels.chunks_exact(PANELS * panel_vectors).zip(sums.chunks_exact_mut(PANELS)) {
                 let rest = std::array::from_fn(|panel| &panels[panel * panel_vectors..][..panel_vectors]);
                 let mut weights =
@@ -42,7 +44,7 @@ struct Packed<'a, I: Isa, L, const PANELS: usize> {
     /// What is left of each panel.
     rest: [&'a [I::Vector]; PANELS],
     blocks: [&'a [I::Vector]; PANELS],
-    heads: &'a mut [[Pair<I>; HEAD_LEN]; PANELS],
+    heads: &'a mut [Unpacked<I>; PANELS],
     /// How far ahead to read, in bytes.
     ahead: usize,
     /// The bytes from the end of a panel to the one that takes its place.
