@@ -30,8 +30,8 @@ use machine::Machine;
 use pool::Pool;
 use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Program, Result, passes};
 
-/// Far more than any machine has cores.
-pub const MOST_THREADS: usize = 4096;
+/// More than any machine has cores.
+pub const MOST_THREADS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {

@@ -51,7 +51,7 @@ pub fn prefetch<T>(near: &[T], offset: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address)
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address)
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

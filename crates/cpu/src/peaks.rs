@@ -71,7 +71,7 @@ fn read<I: Isa>(isa: I, vectors: &[I::Vector], streams: usize) {
             let mut sum = isa.splat(0);
             for start in (0..length).step_by(line) {
                 for stream in 0..streams {
-                    prefetch(&vectors[stream * length + start..], 4096 / streams);
+                    prefetch(&vectors[stream * length + start..], 4096 / streams.pow(2).min(8));
                     sum = isa.xor(sum, vectors[stream * length + start]);
                 }
             }

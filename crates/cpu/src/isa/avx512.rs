@@ -3,7 +3,7 @@
 
 use super::{Isa, MOST_LANES, intrinsics};
 use bytemuck::{must_cast, pod_read_unaligned};
-use std::arch::x86_64::*;
+use std::arch::{asm, x86_64::*};
 
 #[derive(Clone, Copy)]
 pub struct Avx512(());
@@ -39,7 +39,7 @@ impl Isa for Avx512 {
         add_integers(a, b) = _mm512_add_epi32;
         max_integers(a, b) = _mm512_max_epi32;
         dot(sum, weights, x) = _mm512_dpbusd_epi32;
-        dot_halves(sum, a, b) = _mm512_dpwssd_epi32;
+        dot_halves(sum, a, b) = fused_dot_halves;
         add(a, b) = _mm512_add_ps;
         sub(a, b) = _mm512_sub_ps;
         mul(a, b) = _mm512_mul_ps;
@@ -105,4 +105,14 @@ impl Isa for Avx512 {
             must_cast([_mm512_cvtph_ps(lower), _mm512_cvtph_ps(upper)])
         }
     }
+}
+
+/// LLVM would split the intrinsic into two instructions.
+#[inline]
+#[target_feature(enable = "avx512f,avx512vnni")]
+fn fused_dot_halves(mut sum: __m512i, a: __m512i, b: __m512i) -> __m512i {
+    unsafe {
+        asm!("vpdpwssd {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b, options(pure, nomem, nostack))
+    };
+    sum
 }

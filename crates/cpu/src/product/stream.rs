@@ -9,8 +9,8 @@ use crate::isa::Isa;
 use crate::memory::{CACHE_LINE, prefetch};
 use std::marker::PhantomData;
 
-/// How far a stream reads ahead, in bytes.
-const READ_AHEAD: usize = 1024;
+/// The bytes that all panels together read ahead.
+const READ_AHEAD: usize = 4096;
 
 /// Reads `PANELS` panels side by side, which keeps more requests to memory in flight. `N` is `ROWS * PANELS`.
 pub fn stream<I: Isa, L: Layout, const ROWS: usize, const PANELS: usize, const N: usize>(
@@ -56,7 +56,7 @@ impl<I: Isa, L: Layout, const PANELS: usize> Chunk<I> for Packed<'_, I, L, PANEL
     #[inline(always)]
     fn enter(&mut self, _: usize) -> bool {
         // Whole blocks, because a block is not read in order.
-        let ahead = READ_AHEAD.next_multiple_of(L::BLOCK_VECTORS * size_of::<I::Vector>());
+        let ahead = (READ_AHEAD / PANELS).next_multiple_of(L::BLOCK_VECTORS * size_of::<I::Vector>());
         self.ahead = ahead + if size_of_val(self.rest[0]) > ahead { 0 } else { self.leap };
         unroll!(panel < PANELS => {
             let Some(block) = self.rest[panel].split_off(..L::BLOCK_VECTORS) else { return false };

@@ -71,7 +71,7 @@ fn the_template_sees_the_system_prompt_and_its_variables() {
     let template = "{{ raise_exception([messages[0].role, messages[0].content, mood, enable_thinking] | tojson) }}";
     let flags = ["-sys", "Be brief.", "--chat-template-kwargs", r#"{"mood": "calm"}"#, "-rea", "off", "-p", "Hello"];
     greedy(&flags).args(["--chat-template", template]).fails(1, &[r#"["system", "Be brief.", "calm", false]"#]);
-    greedy(&flags).args(["--chat-template", "chatml"]).fails(2, &["Jinja"]);
+    greedy(&flags).args(["--chat-template", "llama3"]).fails(1, &["llama3", "Jinja"]);
 
     let folder = Folder::new();
     let template = fs::read_to_string(format!("{CHAT_FOLDER}/chat_template.jinja")).unwrap();
