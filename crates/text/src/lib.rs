@@ -23,11 +23,13 @@ mod detokenizer;
 mod error;
 pub mod import;
 mod keys;
+mod reasoning;
 mod stop;
 mod tokenizer;
 
 pub use chat::{Chat, ChatTemplate, MAX_TEMPLATE_STEPS, Message};
 pub use detokenizer::Detokenizer;
 pub use error::{Error, Result, Warning};
+pub use reasoning::{Parts, ReasoningFilter};
 pub use stop::StopFilter;
 pub use tokenizer::{Encoding, Tokenizer};

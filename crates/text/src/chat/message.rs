@@ -51,11 +51,13 @@ pub struct Chat {
     pub variables: Map<String, Value>,
     /// Whether the prompt ends by opening the assistant's turn.
     pub add_generation_prompt: bool,
+    /// The start of the assistant's message, which the reply continues.
+    pub prefill: String,
 }
 
 impl Chat {
     /// A chat that the assistant is to answer.
     pub fn new(messages: Vec<Message>) -> Self {
-        Self { messages, tools: Vec::new(), variables: Map::new(), add_generation_prompt: true }
+        Self { messages, tools: Vec::new(), variables: Map::new(), add_generation_prompt: true, prefill: String::new() }
     }
 }

@@ -114,6 +114,7 @@ impl ChatTemplate {
 
         let for_tools = has_tools.then(|| self.jinja.get_template(TOOL_USE).ok()).flatten();
         let template = for_tools.map_or_else(|| self.jinja.get_template(DEFAULT), Ok);
-        template.and_then(|template| template.render(context)).map_err(jinja::explain)
+        let prompt = template.and_then(|template| template.render(context)).map_err(jinja::explain)?;
+        Ok(prompt + &marked_up(&chat.prefill).to_string())
     }
 }

@@ -1,12 +1,35 @@
 use crate::{KINDS, seeded, tokenizer};
 use proptest::prelude::*;
-use vicugna_text::{Detokenizer, Encoding, StopFilter};
+use vicugna_text::{Detokenizer, Encoding, ReasoningFilter, StopFilter};
 
 #[test]
 fn a_stream_cut_inside_a_character_ends_before_it() {
     let tokenizer = tokenizer("sentencepiece");
     let ids = tokenizer.encode("Hello world 🦀", Encoding::PLAIN);
     assert_eq!(tokenizer.decode(&ids[..ids.len() - 1]), "Hello world ");
+}
+
+fn split(prompt_end: &str, pieces: impl Iterator<Item = impl AsRef<str>>) -> (String, String) {
+    let mut filter = ReasoningFilter::after(prompt_end);
+    let mut parts: Vec<_> = pieces.map(|piece| filter.push(piece.as_ref())).collect();
+    parts.push(filter.finish());
+    parts.into_iter().map(|parts| (parts.reasoning, parts.content)).collect()
+}
+
+#[test]
+fn reasoning_is_split_off_the_same_whole_or_by_characters() {
+    for (prompt_end, reply, reasoning, content) in [
+        ("", "\n<think>\nа < b\n\nc\n</think>\n\nYes </think> ", "а < b\n\nc", "Yes </think> "),
+        ("<think>\n", " Hm </think>Yes", "Hm", "Yes"),
+        ("<think>\n\n</think>\n\n", " Yes", "", " Yes"),
+        ("", "<think>cut short </thi", "cut short </thi", ""),
+        ("", "Write <think>", "", "Write <think>"),
+        ("", " <thin", "", " <thin"),
+    ] {
+        let expected = (reasoning.to_owned(), content.to_owned());
+        assert_eq!(split(prompt_end, [reply].into_iter()), expected);
+        assert_eq!(split(prompt_end, reply.chars().map(String::from)), expected);
+    }
 }
 
 proptest! {
