@@ -28,6 +28,12 @@ pub enum Error {
         Bytes(*room)
     )]
     ContextTooLarge { context: usize, needed: u64, room: u64, most: usize },
+    #[error("the queue is full, with {0} requests; try again later")]
+    Busy(usize),
+    #[error("the model has stopped")]
+    Stopped,
+    #[error("cannot start the model's thread: {0}")]
+    Thread(std::io::Error),
     /// The model's own template does not compile. Raw completion still works.
     #[error(transparent)]
     Template(Arc<text::Error>),

@@ -13,30 +13,38 @@
 //! ```
 //!
 //! With the `hub` feature, which is on by default, `Model::load("owner/repo:Q8_0")` downloads the model first.
-//! [`Runner`] works on token ids and needs no tokenizer. Nothing here prints: see [`Model::warnings`].
+//! [`Service`] answers many requests at once. [`Runner`] works on token ids and needs no tokenizer. Nothing here prints: see [`Model::warnings`].
 
 mod error;
 mod files;
+mod language;
 mod memory;
 mod model;
 mod options;
 mod reply;
 mod runner;
+mod service;
 mod settings;
 #[cfg(feature = "hub")]
 mod source;
 mod start;
+mod summary;
+mod transcript;
 mod warning;
 
 pub use error::{Error, Result};
 pub use files::{open, open_tokenizer};
+pub use language::Language;
 pub use model::Model;
 pub use options::{Info, Options};
-pub use reply::{Finish, Reply, Summary};
+pub use reply::Reply;
 pub use runner::Runner;
+pub use service::{Listener, Service, Update, Usage};
 pub use settings::Settings;
 #[cfg(feature = "hub")]
 pub use source::{Progress, Source};
+pub use summary::{Finish, Summary};
+pub use transcript::Piece;
 pub use vicugna_cpu::{available_memory, default_threads, processor_name};
 pub use vicugna_engine::{self as engine, InvalidSetting, Mirostat, Sampling, Stage};
 pub use vicugna_formats as formats;

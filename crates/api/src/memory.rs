@@ -41,6 +41,13 @@ impl Budget {
         Ok(needed)
     }
 
+    /// The pages for one `context`, or for `wanted` bytes as far as half of the spare memory goes.
+    pub fn pages(self, context: usize, wanted: u64) -> Result<usize> {
+        self.check(context)?;
+        let tokens = self.tokens_in(wanted.min(self.available.saturating_sub(self.weights) / 2));
+        Ok(tokens.max(context).div_ceil(PAGE_TOKENS))
+    }
+
     fn room(self) -> u64 {
         self.available.saturating_sub(if self.repacked { self.weights } else { 0 })
     }

@@ -1,17 +1,14 @@
 //! A model with its tokenizer and template: text in, text out.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::{panic, thread};
 
 use vicugna_engine::Engine;
 
-use crate::files::add_folder_tokenizer;
-use crate::formats::Metadata;
 use crate::settings::model_sampling;
 use crate::start::Plan;
-use crate::text::{self, Chat, ChatTemplate, Encoding, Tokenizer};
-use crate::{Error, Info, Message, Options, Reply, Result, Sampling, Settings, Warning, models};
+use crate::text::{Chat, ChatTemplate, Encoding, Tokenizer};
+use crate::{Info, Language, Message, Options, Reply, Result, Sampling, Service, Settings, Warning, models};
 
 /// A loaded model. It keeps no conversation, only a cache: give it the whole history, and it computes what is new.
 ///
@@ -94,7 +91,7 @@ impl Model {
 
     /// Starts the assistant's next message. Control tokens that are written in a message stay text.
     pub fn chat(&mut self, messages: &[Message], settings: &Settings) -> Result<Reply<'_>> {
-        let template = self.language.template.as_ref().map_err(|error| Error::Template(error.clone()))?;
+        let template = self.language.template()?;
         let chat = Chat { variables: settings.template_variables.clone(), ..Chat::new(messages.to_vec()) };
         self.generate(template.encode(self.tokenizer(), &chat)?, settings)
     }
@@ -104,31 +101,13 @@ impl Model {
         self.generate(self.tokenizer().encode(prompt, Encoding::PROMPT), settings)
     }
 
+    /// Moves the model to a thread of its own, where it answers [`Options::slots`] requests at a time.
+    pub fn serve(self) -> Result<Service> {
+        Service::start(self.engine, self.language, self.info)
+    }
+
     /// Continues exactly these tokens.
     pub fn generate(&mut self, prompt: Vec<u32>, settings: &Settings) -> Result<Reply<'_>> {
         Reply::start(&mut self.engine, &self.language.tokenizer, prompt, settings)
-    }
-}
-
-/// The part of a model that is built while the back end prepares the weights.
-struct Language {
-    tokenizer: Tokenizer,
-    template: Result<ChatTemplate, Arc<text::Error>>,
-    has_template: bool,
-}
-
-impl Language {
-    fn new(path: &Path, mut metadata: Metadata, template: Option<ChatTemplate>) -> Result<Self> {
-        add_folder_tokenizer(path, &mut metadata)?;
-        Ok(Self {
-            tokenizer: Tokenizer::from_metadata(&metadata)?,
-            has_template: template.is_some() || metadata.contains("tokenizer.chat_template"),
-            template: template.map_or_else(|| ChatTemplate::from_metadata(&metadata), Ok).map_err(Arc::new),
-        })
-    }
-
-    fn warnings(&self) -> impl Iterator<Item = Warning> {
-        let of_template = self.template.iter().flat_map(|template| template.warnings());
-        self.tokenizer.warnings().iter().chain(of_template).cloned().map(Warning::Text)
     }
 }

@@ -11,7 +11,12 @@ pub struct Options {
     pub threads: Option<usize>,
     /// The most tokens of a prompt in one step, and so between two chances to interrupt it. `None` is 512.
     pub step_rows: Option<usize>,
+    /// How many requests a [`Service`](crate::Service) works on at once. `None` is 1.
+    pub slots: Option<usize>,
     pub cache: CacheFormat,
+    /// How far the cache may grow for several requests and their prefixes, memory permitting. It always holds one
+    /// whole context.
+    pub cache_bytes: u64,
     /// Whether weights are copied into the kernels' layout, or read from the mapped file. `None` copies if they fit.
     pub repack: Option<bool>,
     /// Jinja source that replaces the model's chat template.
@@ -32,6 +37,7 @@ pub struct Info {
     /// The size of the cache when it is full. Memory is taken as it fills.
     pub cache_bytes: u64,
     pub step_rows: usize,
+    pub slots: usize,
     pub threads: usize,
     pub instruction_set: &'static str,
     pub repacked: bool,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use vicugna_engine::Request;
+use vicugna_engine::{Request, Reuse};
 
 use crate::formats::Metadata;
 use crate::text::{Encoding, Tokenizer};
@@ -24,6 +24,11 @@ pub struct Settings {
     pub ignore_eos: bool,
     /// Strings across which the DRY sampler sees no repetition: at most 64, of up to 40 bytes each.
     pub dry_breakers: Vec<String>,
+    /// The most tokens that a step may guess ahead, from the text so far. They change the speed, and never the reply.
+    pub most_drafted: usize,
+    /// Gives each [`Piece`](crate::Piece) its log-probability, and those of this many of the likeliest tokens.
+    pub logprobs: Option<usize>,
+    pub reuse: Reuse,
     /// More variables for the chat template, such as `enable_thinking`.
     pub template_variables: serde_json::Map<String, serde_json::Value>,
     /// While it is set, a reply ends before its next step, even within the prompt. Any thread may set it.
@@ -38,6 +43,9 @@ impl Default for Settings {
             stop: Vec::new(),
             ignore_eos: false,
             dry_breakers: ["\n", ":", "\"", "*"].map(String::from).to_vec(),
+            most_drafted: 15,
+            logprobs: None,
+            reuse: Reuse::default(),
             template_variables: serde_json::Map::new(),
             interrupt: Arc::default(),
         }
@@ -52,7 +60,8 @@ impl Settings {
         }
         let dry_breakers =
             if sampling.runs(Stage::Dry) { spellings(&self.dry_breakers, tokenizer)? } else { Vec::new() };
-        Ok(Request { prompt, sampling, max_tokens: self.max_tokens, end_tokens, dry_breakers })
+        let Self { max_tokens, most_drafted, logprobs, reuse, .. } = *self;
+        Ok(Request { prompt, sampling, max_tokens, end_tokens, dry_breakers, most_drafted, logprobs, reuse })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use vicugna_cpu::Cpu;
 use vicugna_engine::{Config, Engine};
-use vicugna_program::{Limits, PAGE_TOKENS, Program};
+use vicugna_program::{Limits, Program};
 
 use crate::formats::Checkpoint;
 use crate::memory::{Budget, working_bytes};
@@ -33,6 +33,7 @@ impl Plan {
             page: (0..program.pools.len()).map(|pool| program.page_bytes(pool, options.cache) as u64).sum(),
         };
         let context = asked.unwrap_or_else(|| budget.fit(trained));
+        let (slots, pages) = (options.slots.unwrap_or(1), budget.pages(context, options.cache_bytes)?);
         let info = Info {
             family: family.to_owned(),
             parameters: checkpoint.parameter_count(),
@@ -40,8 +41,9 @@ impl Plan {
             vocabulary: vocabulary_size,
             context,
             trained_context: trained,
-            cache_bytes: budget.check(context)?,
+            cache_bytes: pages as u64 * budget.page,
             step_rows,
+            slots,
             threads: backend.threads(),
             instruction_set: backend.instruction_set(),
             repacked: budget.repacked,
@@ -51,7 +53,7 @@ impl Plan {
             Some(_) if context > trained => vec![Warning::ContextPastTraining { context, trained }],
             _ => Vec::new(),
         };
-        let limits = Limits { rows: step_rows, pages: context.div_ceil(PAGE_TOKENS), slots: 1, cache: options.cache };
+        let limits = Limits { rows: step_rows, pages, slots, cache: options.cache };
         Ok(Self { info, warnings, backend, program, limits })
     }
 

@@ -1,11 +1,14 @@
 //! Takes requests in, and runs one step at a time.
 
+use std::time::Instant;
+
 use vicugna_program::{Backend, Executor, Limits, PAGE_TOKENS, Program};
 
 use crate::job::{Goal, Job};
+use crate::reply::Reply;
 use crate::sampling::{Candidates, Sampler};
 use crate::scheduler::Scheduler;
-use crate::{Accepted, Error, Event, InvalidSetting, JobId, Request, Result};
+use crate::{Accepted, Error, Event, InvalidSetting, JobId, Request, Result, Reuse};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -57,31 +60,35 @@ impl Engine {
 
     /// Queues a request for a reply.
     pub fn generate(&mut self, request: Request) -> Result<Accepted> {
-        let Request { prompt, sampling, max_tokens, end_tokens, dry_breakers } = request;
+        let Request { prompt, sampling, max_tokens, end_tokens, dry_breakers, most_drafted, logprobs, reuse } = request;
         self.check_prompt(&prompt)?;
         self.check_vocabulary(sampling.logit_bias.iter().map(|&(token, _)| token))?;
-        let sampler = Box::new(Sampler::new(sampling, dry_breakers, self.vocabulary)?);
+        let sampler = Sampler::new(sampling, dry_breakers, self.vocabulary)?;
         let seed = sampler.seed();
-        let goal = Goal::Reply { sampler, left: max_tokens.unwrap_or(usize::MAX), end_tokens };
-        Ok(Accepted { id: self.scheduler.add(prompt, goal), seed })
+        // The last token of a full context is sampled but never computed.
+        let (left, room) = (max_tokens.unwrap_or(usize::MAX), self.context + 1 - prompt.len());
+        let (guess, record) = Default::default();
+        let goal =
+            Goal::Reply(Box::new(Reply { sampler, left, room, end_tokens, most_drafted, logprobs, guess, record }));
+        Ok(Accepted { id: self.scheduler.add(prompt, goal, reuse), seed })
     }
 
     /// Queues a text whose logits are wanted after each position from `from` on.
     pub fn score(&mut self, tokens: Vec<u32>, from: usize) -> Result<JobId> {
         self.check_prompt(&tokens)?;
-        Ok(self.scheduler.add(tokens, Goal::Score { from }))
+        Ok(self.scheduler.add(tokens, Goal::Score { from }, Reuse::default()))
     }
 
     /// Opens an empty sequence whose tokens the caller chooses. Its steps cost what a reply's do, less the sampling.
     /// It keeps its slot and its pages until it is cancelled.
     pub fn open(&mut self) -> JobId {
-        self.scheduler.add(Vec::new(), Goal::Follow)
+        self.scheduler.add(Vec::new(), Goal::Follow, Reuse::default())
     }
 
     /// Appends tokens to an [open](Engine::open) sequence, for the next steps to compute.
     pub fn extend(&mut self, id: JobId, tokens: &[u32]) -> Result<()> {
         let length = self.open_job(id)?.tokens.len() + tokens.len();
-        self.check_length(length)?;
+        Self::check_length(length, self.context)?;
         self.check_vocabulary(tokens.iter().copied())?;
         self.open_job(id)?.tokens.extend_from_slice(tokens);
         Ok(())
@@ -106,17 +113,21 @@ impl Engine {
         if members.is_empty() {
             return false;
         }
+        let started = Instant::now();
         let outputs = self.executor.submit(&step).and_then(|ticket| self.executor.wait(ticket)).map_err(Error::from);
+        self.scheduler.observe(&step, started.elapsed());
         let mut first_row = 0;
         for (&id, sequence) in members.iter().zip(&step.sequences) {
             let rows = first_row..first_row + sequence.wanted;
             first_row = rows.end;
             let outcome = outputs.clone().and_then(|outputs| {
-                let job = self.scheduler.advance(id, sequence.rows);
+                let job = self.scheduler.job(id).expect("a member of the step");
                 if !std::mem::replace(&mut job.started, true) {
                     tell(id, Event::Started { cached: sequence.position });
                 }
-                job.absorb(outputs, rows, &mut self.candidates, self.context, &mut |event| tell(id, event))
+                let outcome = job.absorb(outputs, rows, sequence, &mut self.candidates, &mut |event| tell(id, event));
+                self.scheduler.advance(id, sequence);
+                outcome
             });
             if let Some(outcome) = outcome.transpose() {
                 let is_sound = !matches!(outcome, Err(Error::BrokenLogits { .. } | Error::Backend(_)));
@@ -135,12 +146,13 @@ impl Engine {
         if tokens.is_empty() {
             return Err(Error::EmptyPrompt);
         }
-        self.check_length(tokens.len())?;
+        Self::check_length(tokens.len(), self.context)?;
         self.check_vocabulary(tokens.iter().copied())
     }
 
-    fn check_length(&self, tokens: usize) -> Result<()> {
-        if tokens > self.context { Err(Error::PromptTooLong { tokens, context: self.context }) } else { Ok(()) }
+    /// The check that a prompt must pass, for callers that would refuse it sooner.
+    pub fn check_length(tokens: usize, context: usize) -> Result<()> {
+        if tokens > context { Err(Error::PromptTooLong { tokens, context }) } else { Ok(()) }
     }
 
     fn check_vocabulary(&self, mut tokens: impl Iterator<Item = u32>) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use vicugna_program::{Outputs, Report};
+use vicugna_program::{Outputs, Report, RowSet, Sequence};
 
 use crate::cache::Lease;
-use crate::sampling::{Candidates, Logits, Sampler};
-use crate::{Event, Finish, JobId, Result};
+use crate::reply::Reply;
+use crate::sampling::{Candidates, Logits};
+use crate::{Event, Finish, JobId, Result, Reuse};
 
 /// The most rows of logits that a scored text takes from one step, which bounds their memory.
 pub const SCORED_ROWS: usize = 128;
@@ -16,6 +17,7 @@ pub struct Job {
     /// The prompt, and the reply so far.
     pub tokens: Vec<u32>,
     pub goal: Goal,
+    pub reuse: Reuse,
     /// `None` while it waits.
     pub seat: Option<Seat>,
     pub started: bool,
@@ -25,13 +27,16 @@ pub struct Job {
 pub struct Seat {
     pub lease: Lease,
     pub slot: usize,
+    /// How many of the guesses in its last step were right, until the back end has been told.
+    pub accepted: Option<usize>,
 }
 
 pub enum Goal {
-    /// Sample up to `left` more tokens.
-    Reply { sampler: Box<Sampler>, left: usize, end_tokens: Vec<u32> },
+    Reply(Box<Reply>),
     /// Report the logits of the positions from `from` on.
-    Score { from: usize },
+    Score {
+        from: usize,
+    },
     /// Compute whatever the caller appends.
     Follow,
 }
@@ -46,7 +51,7 @@ impl Job {
         let last = self.tokens.len().saturating_sub(1);
         match self.goal {
             Goal::Score { from } => from.min(last),
-            Goal::Reply { .. } | Goal::Follow => last,
+            Goal::Reply(_) | Goal::Follow => last,
         }
     }
 
@@ -55,59 +60,40 @@ impl Job {
         self.computed()..self.tokens.len().min(self.first_wanted() + SCORED_ROWS)
     }
 
-    pub fn report(&self) -> Report {
+    /// What its rows must report, with `drafted` guesses after its tokens.
+    pub fn report(&self, drafted: usize) -> Report {
         match &self.goal {
-            Goal::Reply { sampler, .. } => sampler.report(self.tokens.len()),
+            Goal::Reply(reply) => reply.report(self.tokens.len() + drafted),
             Goal::Score { .. } => Report::Rows,
             Goal::Follow => Report::Top(1),
         }
     }
 
-    /// Takes in the job's `rows` of a step's outputs, which follow its last computed positions.
+    /// Takes in the `rows` of a step's outputs that its `sequence` wanted.
     pub fn absorb(
         &mut self,
         outputs: Outputs,
         rows: Range<usize>,
+        sequence: &Sequence,
         candidates: &mut Candidates,
-        context: usize,
         tell: &mut dyn FnMut(Event),
     ) -> Result<Option<Finish>> {
-        let positions = self.computed() - rows.len()..;
-        for (row, position) in rows.zip(positions) {
-            match &mut self.goal {
-                Goal::Reply { sampler, left, end_tokens } => {
-                    let logits = Logits::of(outputs, row);
-                    if *left == 0 {
-                        return logits.check(position).map(|()| Some(Finish::Length));
-                    }
-                    let token = sampler.sample(logits, &self.tokens, candidates)?;
-                    if end_tokens.contains(&token) {
-                        return Ok(Some(Finish::End(token)));
-                    }
-                    tell(Event::Token(token));
-                    self.tokens.push(token);
-                    *left -= 1;
-                    if *left == 0 {
-                        return Ok(Some(Finish::Length));
-                    }
-                    if self.tokens.len() > context {
-                        return Ok(Some(Finish::ContextFull));
-                    }
-                }
-                Goal::Score { from } => {
+        match &mut self.goal {
+            Goal::Reply(reply) if !rows.is_empty() => {
+                reply.extend(&mut self.tokens, rows.map(|row| Logits::of(outputs, row)), candidates, tell)
+            }
+            Goal::Score { from } => {
+                for (row, position) in rows.zip(sequence.positions(RowSet::Wanted)) {
                     let logits = outputs.row(row);
                     Logits::All(logits).check(position)?;
                     if position >= *from {
                         tell(Event::Logits { position, logits });
                         *from = position + 1;
                     }
-                    if position + 1 == self.tokens.len() {
-                        return Ok(Some(Finish::Length));
-                    }
                 }
-                Goal::Follow => {}
+                Ok((sequence.position + sequence.rows == self.tokens.len()).then_some(Finish::Length))
             }
+            Goal::Reply(_) | Goal::Follow => Ok(None),
         }
-        Ok(None)
     }
 }

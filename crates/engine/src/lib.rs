@@ -11,7 +11,7 @@
 //!
 //! let mut reply = Vec::new();
 //! while engine.step(|_job, event| {
-//!     if let Event::Token(token) = event {
+//!     if let Event::Token(token, _) = event {
 //!         reply.push(token);
 //!     }
 //! }) {}
@@ -20,9 +20,11 @@
 //! ```
 
 mod cache;
+mod drafts;
 mod engine;
 mod error;
 mod job;
+mod reply;
 mod request;
 mod sampling;
 mod scheduler;
@@ -30,5 +32,5 @@ mod scheduler;
 pub use engine::{Config, Engine};
 pub use error::{Error, InvalidSetting, Result};
 pub use job::SCORED_ROWS;
-pub use request::{Accepted, Event, Finish, JobId, Request};
+pub use request::{Accepted, Event, Finish, JobId, Logprobs, Request, Reuse};
 pub use sampling::{Mirostat, Sampling, Stage};

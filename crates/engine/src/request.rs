@@ -13,6 +13,28 @@ pub struct Request {
     pub end_tokens: Vec<u32>,
     /// Runs of tokens across which the DRY sampler sees no repetition.
     pub dry_breakers: Vec<Vec<u32>>,
+    /// The most tokens that a step may guess ahead. They change the speed, and never the reply.
+    pub most_drafted: usize,
+    /// Asks for each token's log-probability, and for those of this many of the likeliest.
+    pub logprobs: Option<usize>,
+    pub reuse: Reuse,
+}
+
+/// Whose computed prefixes a request may start from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reuse {
+    /// Only those of the same scope, since a hit tells that someone has sent the text before.
+    pub scope: u32,
+    /// Nobody's. The request still leaves its own to later ones.
+    pub cold: bool,
+}
+
+/// The model's own odds at one position, before any sampler.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Logprobs {
+    pub chosen: f32,
+    /// Tokens with their log-probabilities, likeliest first.
+    pub likeliest: Vec<(u32, f32)>,
 }
 
 /// Names a request in [`Event`]s. An engine never uses one twice.
@@ -32,7 +54,9 @@ pub enum Event<'a> {
     /// The job's first step has run, and this many of its tokens came from the cache.
     Started { cached: usize },
     /// The next token of a reply.
-    Token(u32),
+    Token(u32, Option<Logprobs>),
+    /// A step tried this many guessed tokens, and the first `accepted` of them were right.
+    Drafted { tried: usize, accepted: usize },
     /// The logits that follow a position of a [scored](crate::Engine::score) text.
     Logits { position: usize, logits: &'a [f32] },
     /// The job's last event.

@@ -4,20 +4,35 @@
 //! under way come first, and prompts fill the rest, cut where the step is full. When pages run short, the youngest job
 //! gives up its own and is computed again later. The oldest can always go on, because the pages hold a whole context.
 
-use vicugna_program::{Program, Report, Sequence, Step};
+use std::ops::Range;
+use std::time::Duration;
+
+use vicugna_program::{Chore, Program, Report, Sequence, Step};
 
 use crate::cache::Cache;
+use crate::drafts::Costs;
 use crate::job::{Goal, Job, Seat};
-use crate::{Config, JobId};
+use crate::{Config, JobId, Reuse};
+
+/// The most rows of prompts in a step with a reply, so that a long prompt does not hold the reply up for long.
+const ROWS_BESIDE_A_REPLY: usize = 64;
 
 pub struct Scheduler {
     /// Oldest first.
     jobs: Vec<Job>,
     cache: Cache,
+    costs: Costs,
     free_slots: Vec<usize>,
     step_rows: usize,
     is_recurrent: bool,
     next_id: u64,
+}
+
+/// One job's rows in a step: some of its tokens, and guesses after them.
+struct Share {
+    index: usize,
+    positions: Range<usize>,
+    drafted: usize,
 }
 
 impl Scheduler {
@@ -26,6 +41,7 @@ impl Scheduler {
         Self {
             jobs: Vec::new(),
             cache: Cache::new(&program.pools, limits, share_prefixes && !is_recurrent),
+            costs: Costs::default(),
             free_slots: (0..limits.slots).rev().collect(),
             step_rows: limits.rows,
             is_recurrent,
@@ -33,9 +49,9 @@ impl Scheduler {
         }
     }
 
-    pub fn add(&mut self, tokens: Vec<u32>, goal: Goal) -> JobId {
+    pub fn add(&mut self, tokens: Vec<u32>, goal: Goal, reuse: Reuse) -> JobId {
         self.next_id += 1;
-        self.jobs.push_mut(Job { id: JobId(self.next_id), tokens, goal, seat: None, started: false }).id
+        self.jobs.push_mut(Job { id: JobId(self.next_id), tokens, goal, reuse, seat: None, started: false }).id
     }
 
     pub fn job(&mut self, id: JobId) -> Option<&mut Job> {
@@ -44,43 +60,100 @@ impl Scheduler {
 
     /// The next step, and the job behind each of its sequences.
     pub fn plan(&mut self) -> (Step, Vec<JobId>) {
-        let (mut step, mut members) = (Step { report: Report::Top(1), ..Step::default() }, Vec::new());
+        let mut step = Step { report: Report::Top(1), ..Step::default() };
+        let mut shares = self.share_rows(&mut step.chores);
+        self.add_drafts(&mut shares);
+        for Share { index, positions, drafted } in &shares {
+            let job = &mut self.jobs[*index];
+            let wanted = positions.end.saturating_sub(job.first_wanted().max(positions.start)) + drafted;
+            if wanted > 0 {
+                step.report = widest(step.report, job.report(*drafted));
+            }
+            step.tokens.extend_from_slice(&job.tokens[positions.clone()]);
+            if let Goal::Reply(reply) = &job.goal {
+                step.tokens.extend_from_slice(&reply.guess.tokens[..*drafted]);
+            }
+            let Seat { lease, slot, accepted } = job.seat.as_mut().expect("a job with a share is seated");
+            step.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
+            let (position, rows) = (positions.start, positions.len() + drafted);
+            step.sequences.push(Sequence {
+                position,
+                rows,
+                wanted,
+                proposed: *drafted,
+                pages: lease.tables(),
+                slot: *slot,
+            });
+        }
+        (step, shares.iter().map(|share| self.jobs[share.index].id).collect())
+    }
+
+    fn share_rows(&mut self, chores: &mut Vec<Chore>) -> Vec<Share> {
+        let (mut shares, mut room, mut has_reply, mut prompt_rows) = (Vec::new(), self.step_rows, false, 0);
         for index in 0..self.jobs.len() {
             if self.jobs[index].pending().is_empty() {
                 continue;
             }
-            let room = self.step_rows - step.tokens.len();
-            if room == 0 || !self.seat(index, &mut step) {
+            let is_prompt = self.jobs[index].pending().len() > 1;
+            let allowed =
+                if has_reply && is_prompt { room.min(ROWS_BESIDE_A_REPLY.saturating_sub(prompt_rows)) } else { room };
+            if allowed == 0 || !self.seat(index, chores) {
                 break;
             }
             let pending = self.jobs[index].pending();
-            let (position, end) = (pending.start, pending.end.min(pending.start + room));
+            let end = pending.end.min(pending.start + allowed);
             if !self.make_room(index, end) {
                 break;
             }
-            let job = &self.jobs[index];
-            let Seat { lease, slot } = job.seat.as_ref().expect("seated above");
-            let (rows, wanted) = (end - position, end.saturating_sub(job.first_wanted().max(position)));
-            step.sequences.push(Sequence { position, rows, wanted, proposed: 0, pages: lease.tables(), slot: *slot });
-            step.tokens.extend_from_slice(&job.tokens[position..end]);
-            if wanted > 0 {
-                step.report = widest(step.report, job.report());
-            }
-            members.push(job.id);
-            if end < job.tokens.len() {
+            room -= end - pending.start;
+            has_reply |= self.jobs[index].started && pending.len() == 1;
+            prompt_rows += if pending.len() > 1 { end - pending.start } else { 0 };
+            shares.push(Share { index, positions: pending.start..end, drafted: 0 });
+            if end < self.jobs[index].tokens.len() {
                 break;
             }
         }
-        (step, members)
+        shares
     }
 
-    /// Records that a step has computed `rows` more of a job.
-    pub fn advance(&mut self, id: JobId, rows: usize) -> &mut Job {
+    /// Adds the likeliest guesses of all replies, as far as they pay and take no page from another job.
+    fn add_drafts(&mut self, shares: &mut [Share]) {
+        let mut offers = Vec::new();
+        for (member, share) in shares.iter().enumerate() {
+            match &self.jobs[share.index] {
+                Job { goal: Goal::Reply(reply), tokens, .. } if share.positions == (tokens.len() - 1..tokens.len()) => {
+                    offers.extend(reply.record.chances(&reply.guess).map(|chance| (chance, member)));
+                }
+                // A step with a prompt in it has no arithmetic to spare.
+                _ => return,
+            }
+        }
+        offers.sort_by(|a, b| b.0.total_cmp(&a.0));
+        offers.truncate(self.step_rows - shares.len());
+        offers.truncate(self.costs.worthwhile(shares.len(), offers.iter().map(|&(chance, _)| chance)));
+        for (_, member) in offers {
+            let Share { index, positions, drafted } = &mut shares[member];
+            let lease = &mut self.jobs[*index].seat.as_mut().expect("a job with a share is seated").lease;
+            *drafted += usize::from(self.cache.grow(lease, positions.end + *drafted + 1));
+        }
+    }
+
+    pub fn observe(&mut self, step: &Step, time: Duration) {
+        if step.sequences.iter().all(|sequence| sequence.rows == sequence.proposed + 1 && sequence.wanted > 0) {
+            self.costs.observe(step.tokens.len(), time);
+        }
+    }
+
+    /// Records what a step has computed of a job that has taken in its outputs: all but the wrong guesses.
+    pub fn advance(&mut self, id: JobId, sequence: &Sequence) {
         let index = self.index(id).expect("a member of the step");
-        let job = &mut self.jobs[index];
-        let lease = &mut job.seat.as_mut().expect("a member of the step").lease;
-        self.cache.advance(lease, &job.tokens[..lease.len() + rows]);
-        job
+        let Job { tokens, seat, .. } = &mut self.jobs[index];
+        let seat = seat.as_mut().expect("a member of the step");
+        let certain = sequence.position + sequence.rows - sequence.proposed;
+        // The last token is the newest sample, which no row has computed.
+        let accepted = sequence.proposed.min(tokens.len().saturating_sub(certain + 1));
+        seat.accepted = Some(accepted).filter(|_| self.is_recurrent && sequence.proposed > 0);
+        self.cache.advance(&mut seat.lease, &tokens[..certain + accepted]);
     }
 
     pub fn rewind(&mut self, id: JobId, length: usize) {
@@ -107,21 +180,22 @@ impl Scheduler {
     }
 
     /// Starts a waiting job, if there is a slot and its tokens fit. Returns whether it is running.
-    fn seat(&mut self, index: usize, step: &mut Step) -> bool {
+    fn seat(&mut self, index: usize, chores: &mut Vec<Chore>) -> bool {
         let job = &mut self.jobs[index];
+        let prefix = &job.tokens[..if job.reuse.cold && !job.started { 0 } else { job.first_wanted() }];
         if job.seat.is_none()
             && let Some(&slot) = self.free_slots.last()
-            && let Some(lease) = self.cache.admit(&job.tokens[..job.first_wanted()], job.tokens.len(), &mut step.chores)
+            && let Some(lease) = self.cache.admit(job.reuse.scope, prefix, job.tokens.len(), chores)
         {
             self.free_slots.pop();
-            job.seat = Some(Seat { lease, slot });
+            job.seat = Some(Seat { lease, slot, accepted: None });
         }
         job.seat.is_some()
     }
 
     fn unseat(&mut self, index: usize, is_sound: bool) {
         let job = &mut self.jobs[index];
-        let Some(Seat { lease, slot }) = job.seat.take() else { return };
+        let Some(Seat { lease, slot, .. }) = job.seat.take() else { return };
         self.free_slots.push(slot);
         if is_sound { self.cache.release(lease, &job.tokens) } else { self.cache.discard(lease) }
     }

@@ -1,7 +1,7 @@
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use std::collections::BTreeMap;
 use vicugna_cpu::{Cpu, Options};
-use vicugna_engine::{Config, Engine, Error, Event, Finish, JobId, Request, Sampling};
+use vicugna_engine::{Config, Engine, Error, Event, Finish, JobId, Logprobs, Request, Reuse, Sampling};
 use vicugna_formats::{Format, Tensor};
 use vicugna_program::conformance::{Precision, hybrid_model};
 use vicugna_program::{Builder, Limits, Program};
@@ -40,13 +40,19 @@ fn request(prompt: Vec<u32>, seed: u32, max_tokens: usize) -> Request {
 struct Reply {
     cached: usize,
     tokens: Vec<u32>,
+    logprobs: Vec<Logprobs>,
+    accepted: usize,
     end: Option<Result<Finish, Error>>,
 }
 
 fn step(engine: &mut Engine, replies: &mut BTreeMap<JobId, Reply>) -> bool {
     engine.step(|id, event| match (replies.entry(id).or_default(), event) {
         (reply, Event::Started { cached }) => reply.cached = cached,
-        (reply, Event::Token(token)) => reply.tokens.push(token),
+        (reply, Event::Token(token, logprobs)) => {
+            reply.tokens.push(token);
+            reply.logprobs.extend(logprobs);
+        }
+        (reply, Event::Drafted { accepted, .. }) => reply.accepted += accepted,
         (reply, Event::Done(end)) => reply.end = Some(end),
         (_, Event::Logits { .. }) => unreachable!(),
     })
@@ -59,7 +65,7 @@ fn answer<const N: usize>(engine: &mut Engine, requests: [Request; N]) -> [Reply
 }
 
 #[test]
-fn a_seeded_request_gives_the_same_tokens_cold_cached_and_among_others() {
+fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others() {
     for (seed, program) in (0..12).zip([attention_model(), hybrid_model(Precision::Float)].iter().cycle()) {
         let mut rng = StdRng::seed_from_u64(seed);
         let mut busy = engine(program, rng.random_range(1..80), rng.random_range(7..16), rng.random_range(1..6));
@@ -68,8 +74,12 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_and_among_others() {
         for seed in 0..12 {
             let mut prompt = shared[..rng.random_range(1..120)].to_vec();
             prompt.extend((0..rng.random_range(0..40)).map(|_| rng.random_range(0..POISON)));
-            let request = request(prompt, seed, rng.random_range(1..60));
-            requests.push((busy.generate(request.clone()).unwrap().id, request));
+            let logprobs = [None, Some(3)][rng.random_range(0..2)];
+            let request = Request { logprobs, ..request(prompt, seed, rng.random_range(1..60)) };
+            requests.push((
+                busy.generate(Request { most_drafted: rng.random_range(0..9), ..request.clone() }).unwrap().id,
+                request,
+            ));
             (0..rng.random_range(0..20)).for_each(|_| _ = step(&mut busy, &mut replies));
             if rng.random_ratio(1, 5) {
                 busy.cancel(requests.swap_remove(rng.random_range(0..requests.len())).0);
@@ -79,7 +89,7 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_and_among_others() {
         assert_eq!(replies.values().any(|reply| reply.cached > 0), !program.is_recurrent());
         for (id, request) in requests {
             let [cold] = answer(&mut engine(program, 512, 8, 1), [request]);
-            assert_eq!(replies[&id].tokens, cold.tokens, "seed {seed}");
+            assert_eq!((&replies[&id].tokens, &replies[&id].logprobs), (&cold.tokens, &cold.logprobs), "seed {seed}");
         }
     }
 }
@@ -114,4 +124,42 @@ fn impossible_prompts_are_refused_with_their_figures() {
     assert_eq!(refusal(vec![1; 65]), "the prompt of 65 tokens exceeds the available context size of 64");
     assert_eq!(refusal(vec![50]), "token 50 is outside the model's vocabulary of 50");
     assert_eq!(refusal(vec![]), "the prompt has no tokens");
+}
+
+#[test]
+fn drafts_change_neither_the_tokens_nor_where_a_reply_ends() {
+    for program in [attention_model(), hybrid_model(Precision::Float)] {
+        let mut accepted = 0;
+        for (seed, temperature) in (0..24).zip([0.0, 0.1, 0.8].into_iter().cycle()) {
+            // The context of 128 ends the longer ones.
+            let mut plain = request(vec![seed, 3, 4, 3, 4], seed, 90 + 2 * seed as usize);
+            plain.sampling = Sampling { temperature, top_k: 3, presence_penalty: 0.01, ..plain.sampling };
+            let drafted = Request { most_drafted: 7, ..plain.clone() };
+            let [[plain], [drafted]] =
+                [plain, drafted].map(|request| answer(&mut engine(&program, 16, 4, 1), [request]));
+            assert_eq!((drafted.tokens, drafted.end.unwrap().unwrap()), (plain.tokens, plain.end.unwrap().unwrap()));
+            accepted += drafted.accepted;
+        }
+        assert!(accepted > 0);
+    }
+}
+
+#[test]
+fn a_prefix_is_shared_only_within_its_scope() {
+    let mut engine = engine(&attention_model(), 64, 16, 1);
+    let reuses = [(1, false), (2, false), (1, false), (1, true)].map(|(scope, cold)| Reuse { scope, cold });
+    let replies = answer(&mut engine, reuses.map(|reuse| Request { reuse, ..request(vec![1; 50], 1, 1) }));
+    assert_eq!(replies.map(|reply| reply.cached), [0, 0, 49, 0]);
+}
+
+#[test]
+fn a_reply_advances_while_a_long_prompt_is_read() {
+    let (mut engine, mut replies) = (engine(&attention_model(), 512, 32, 2), BTreeMap::new());
+    let first = engine.generate(request(vec![1], 1, 100)).unwrap().id;
+    step(&mut engine, &mut replies);
+    let second = engine.generate(request(vec![2; 500], 1, 1)).unwrap().id;
+    while replies.get(&second).is_none_or(|reply| reply.end.is_none()) {
+        step(&mut engine, &mut replies);
+    }
+    assert_eq!(replies[&first].tokens.len(), 1 + 500usize.div_ceil(64));
 }

@@ -1,4 +1,4 @@
-//! The `vicugna` command: chat with a model, time it, quantise it and look inside it, with llama.cpp's flags.
+//! The `vicugna` command: chat with a model, serve it, time it, quantise it and look inside it, with llama.cpp's flags.
 //!
 //! ```text
 //! vicugna run HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0 -p "Why is the sky blue?"
@@ -12,6 +12,7 @@ mod perplexity;
 mod progress;
 mod quantize;
 mod run;
+mod serve;
 mod statistics;
 mod terminal;
 mod tokenize;
@@ -31,6 +32,8 @@ use flags::model::ModelFlags;
 enum Command {
     #[command(aliases = ["cli", "client", "completion", "complete"])]
     Run(Box<run::Run>),
+    #[command(alias = "server")]
+    Serve(Box<serve::Serve>),
     Bench(bench::Bench),
     Quantize(quantize::Quantize),
     Perplexity(perplexity::Perplexity),
@@ -44,6 +47,7 @@ enum Command {
 fn execute() -> Result<()> {
     match flags::parse(env::args_os())? {
         Command::Run(run) => run.execute(),
+        Command::Serve(serve) => serve.execute(),
         Command::Bench(bench) => bench.execute(),
         Command::Quantize(quantize) => quantize.execute(),
         Command::Perplexity(perplexity) => perplexity.execute(),

@@ -11,7 +11,7 @@ mod tree;
 use vicugna_program::{Chore, Limits, PAGE_TOKENS, PageId};
 
 use pool::Pool;
-use tree::{NodeId, ROOT, Tree};
+use tree::{NodeId, Tree};
 
 pub struct Cache {
     pools: Vec<Pool>,
@@ -55,8 +55,9 @@ impl Cache {
 
     /// Starts a sequence from as much of `prefix` as is cached, if there are pages to take it on to `length` tokens.
     /// The `chores` must be done in the next step.
-    pub fn admit(&mut self, prefix: &[u32], length: usize, chores: &mut Vec<Chore>) -> Option<Lease> {
-        let (path, cached) = self.resumable(prefix);
+    pub fn admit(&mut self, scope: u32, prefix: &[u32], length: usize, chores: &mut Vec<Chore>) -> Option<Lease> {
+        let root = self.tree.root(scope);
+        let (path, cached) = self.resumable(root, prefix);
         let full = cached / PAGE_TOKENS;
         let page = |tree: &Tree, index: usize, pool: usize| tree.page(path[index], pool).expect("resumable");
         for (at, pool) in self.pools.iter().enumerate() {
@@ -66,7 +67,7 @@ impl Cache {
                 return None;
             }
         }
-        let node = path[..full].last().copied().unwrap_or(ROOT);
+        let node = path[..full].last().copied().unwrap_or(root);
         self.tree.hold(node);
         let mut tables = Vec::new();
         for pool in 0..self.pools.len() {
@@ -136,7 +137,7 @@ impl Cache {
     /// Ends a sequence whose pages cannot be trusted, and takes its whole prefix out of the tree.
     pub fn discard(&mut self, lease: Lease) {
         let mut node = lease.node;
-        while node != ROOT {
+        while !Tree::is_root(node) {
             for (at, pool) in self.pools.iter_mut().enumerate() {
                 let Some(page) = self.tree.page(node, at) else { continue };
                 pool.share(page);
@@ -150,8 +151,8 @@ impl Cache {
     }
 
     /// The longest prefix of `tokens` for which every pool has the pages that the next row reads, and its nodes.
-    fn resumable(&self, tokens: &[u32]) -> (Vec<NodeId>, usize) {
-        let (path, mut length) = self.tree.longest_prefix(tokens);
+    fn resumable(&self, root: NodeId, tokens: &[u32]) -> (Vec<NodeId>, usize) {
+        let (path, mut length) = self.tree.longest_prefix(root, tokens);
         let first_gap = |length: usize| {
             self.pools.iter().enumerate().find_map(|(at, pool)| {
                 let mut read = pool.first_seen(length)..length.div_ceil(PAGE_TOKENS);

@@ -8,8 +8,8 @@ use vicugna_program::{PAGE_TOKENS, PageId};
 
 pub type NodeId = u64;
 
-/// The empty prefix.
-pub const ROOT: NodeId = 0;
+/// Lower ids are roots: the empty prefix of the scope with that number.
+const FIRST_CHILD: NodeId = 1 << 32;
 
 pub struct Tree {
     nodes: HashMap<NodeId, Node>,
@@ -31,15 +31,24 @@ struct Node {
 
 impl Tree {
     pub fn new(pools: usize) -> Self {
-        Self { nodes: HashMap::from([(ROOT, Node { holders: 1, ..Node::default() })]), pools, next_id: ROOT }
+        Self { nodes: HashMap::new(), pools, next_id: FIRST_CHILD }
+    }
+
+    pub fn root(&mut self, scope: u32) -> NodeId {
+        self.nodes.entry(scope.into()).or_insert_with(|| Node { holders: 1, ..Node::default() });
+        scope.into()
+    }
+
+    pub fn is_root(id: NodeId) -> bool {
+        id < FIRST_CHILD
     }
 
     /// The nodes along the longest known prefix of `tokens`, and its length. The last node may match only in part.
-    pub fn longest_prefix(&self, tokens: &[u32]) -> (Vec<NodeId>, usize) {
+    pub fn longest_prefix(&self, root: NodeId, tokens: &[u32]) -> (Vec<NodeId>, usize) {
         let (mut path, mut length) = (Vec::new(), 0);
         for chunk in tokens.chunks(PAGE_TOKENS) {
             // In sorted order, the key that shares the most with a chunk is one of its two neighbours.
-            let children = &self.nodes[path.last().unwrap_or(&ROOT)].children;
+            let children = &self.nodes[path.last().unwrap_or(&root)].children;
             let before = children.range::<[u32], _>((Unbounded, Excluded(chunk))).next_back();
             let after = children.range::<[u32], _>((Included(chunk), Unbounded)).next();
             let shared = |key: &[u32]| key.iter().zip(chunk).take_while(|(a, b)| a == b).count();
@@ -92,7 +101,7 @@ impl Tree {
 
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.nodes.len() - 1
+        self.nodes.keys().filter(|&&id| !Self::is_root(id)).count()
     }
 
     fn node(&mut self, id: NodeId) -> &mut Node {

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use vicugna_program::{Candidate, Outputs, Report, top_candidates};
 
-use crate::{Error, Result};
+use crate::{Error, Logprobs, Result};
 
 /// One row of a step's outputs.
 #[derive(Clone, Copy)]
@@ -19,6 +19,17 @@ impl<'a> Logits<'a> {
             Outputs::Rows { .. } => Self::All(outputs.row(row)),
             Outputs::Top { .. } => Self::Top(outputs.top(row)),
         }
+    }
+
+    /// The odds of `token`, and of the `count` likeliest. They need the whole row.
+    pub fn logprobs(self, token: u32, count: usize) -> Logprobs {
+        let Self::All(logits) = self else { unreachable!("a step reports at least what each job asks for") };
+        let mut best = Vec::new();
+        top_candidates(logits, count.max(1), &mut best);
+        let total: f64 = logits.iter().map(|logit| f64::from((logit - best[0].logit).exp())).sum();
+        let logprob = |logit: f32| finite(f64::from(logit) - f64::from(best[0].logit) - total.ln());
+        let likeliest = best.iter().take(count).map(|candidate| (candidate.token, logprob(candidate.logit))).collect();
+        Logprobs { chosen: logprob(logits[token as usize]), likeliest }
     }
 
     /// Minus infinity is a sound logit; NaN and plus infinity are not.

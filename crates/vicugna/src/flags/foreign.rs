@@ -12,7 +12,7 @@ const SWITCHES: &str = "-fa --flash-attn --mmap --no-mmap -mmp --mlock -dio --di
     -cmoe --cpu-moe -cb --cont-batching -nocb --no-cont-batching -bs --backend-sampling \
     --mmproj-auto --no-mmproj --no-mmproj-auto --simple-io -co --color --spec-default --skip-chat-parsing \
     -v --verbose --log-verbose --log-colors --log-prefix --no-log-prefix --log-timestamps --no-log-timestamps \
-    --log-disable --no-escape";
+    --log-disable --no-escape --metrics --slots --no-ui --no-webui";
 
 /// Accepted, with the word that follows. Drafts are here because they never change the text.
 const VALUES: &str = "-t --threads -tb --threads-batch -C --cpu-mask -Cr --cpu-range --cpu-strict --prio --poll \
@@ -21,7 +21,7 @@ const VALUES: &str = "-t --threads -tb --threads-batch -C --cpu-mask -Cr --cpu-r
     -mg --main-gpu -ot --override-tensor -ncmoe --n-cpu-moe -ncffn --n-cpu-ffn --moe-cache-mib \
     --moe-cache-cpu-share -fit --fit -fitt --fit-target -fitc --fit-ctx -np --parallel --keep -dt --defrag-thold \
     -ctxcp --ctx-checkpoints --swa-checkpoints -cram --cache-ram --max-buffer-size -s --seed \
-    -lv --verbosity --log-verbosity --spec-type -md --model-draft --spec-draft-model --spec-draft-n-max \
+    --threads-http --cache-reuse -sps --slot-prompt-similarity -lv --verbosity --log-verbosity --spec-type -md --model-draft --spec-draft-model --spec-draft-n-max \
     --spec-draft-n-min --spec-draft-p-min --draft --draft-n --draft-max --draft-min --draft-n-min --draft-p-min \
     -ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl";
 
@@ -32,6 +32,8 @@ const UNBUILT: &str = "--lora --lora-scaled --control-vector --control-vector-sc
     -sp --special -mli --multiline-input --no-jinja --verbose-prompt --check-tensors --log-file \
     -o --output --output-file -cl --cache-list --list-devices --adaptive-target --adaptive-decay \
     --hellaswag --hellaswag-tasks --winogrande --winogrande-tasks --multiple-choice --multiple-choice-tasks \
+    --embedding --reranking --rerank --pooling --path --api-prefix --models-dir --models-preset --models-max \
+    --ssl-key-file --ssl-cert-file --slot-save-path --sleep-idle-seconds \
     --imatrix --include-weights --exclude-weights --pure --leave-output-tensor --output-tensor-type \
     --token-embedding-type --tensor-type --tensor-type-file --prune-layers --keep-split --dry-run";
 
@@ -61,7 +63,7 @@ const SETTINGS: [Unbuilt; 21] = [
 ];
 
 /// The commands whose result those variables would change.
-const READ_VARIABLES: [&str; 2] = ["run", "perplexity"];
+const READ_VARIABLES: [&str; 3] = ["run", "serve", "perplexity"];
 
 pub enum Foreign {
     Switch,

@@ -7,7 +7,9 @@ mod foreign;
 mod help;
 pub mod model;
 mod rewrite;
+pub mod sampling;
 mod spelling;
+pub mod template;
 
 use std::env;
 use std::ffi::OsString;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use vicugna_api::{CacheFormat, Options, Source, hub};
+use vicugna_api::{CacheFormat, Options, Settings, Source, hub};
 
 use super::{Count, usage};
 use crate::progress::Bar;
@@ -33,8 +33,11 @@ pub struct ModelFlags {
 impl ModelFlags {
     /// The model's file or folder, downloaded if need be.
     pub fn fetch(&self) -> Result<PathBuf> {
-        let name = self.name().ok_or_else(|| usage("name a model: a file, a folder or owner/repo[:quant]"))?;
-        self.fetch_named(name)
+        self.fetch_named(self.required_name()?)
+    }
+
+    pub fn required_name(&self) -> Result<&OsStr> {
+        self.name().ok_or_else(|| usage("name a model: a file, a folder or owner/repo[:quant]"))
     }
 
     pub fn name(&self) -> Option<&OsStr> {
@@ -97,6 +100,24 @@ pub struct EngineFlags {
     /// Lay the weights out in memory for speed, or read them from the file [default: repack if they fit]
     #[arg(long, aliases = ["!-nr", "!--no-repack"], env = "LLAMA_ARG_REPACK")]
     repack: Option<bool>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Drafts (they change the speed, and never the text)")]
+pub struct DraftFlags {
+    /// none turns drafts off. Any other of llama.cpp's kinds guesses from the text so far [default: on]
+    #[arg(long, env = "LLAMA_ARG_SPEC_TYPE", value_name = "KIND")]
+    spec_type: Option<String>,
+    /// The most tokens to guess in a step; fewer are tried where they would not pay [default: 15]
+    #[arg(long, aliases = ["--draft", "--draft-n", "--draft-max"], env = "LLAMA_ARG_SPEC_DRAFT_N_MAX", value_name = "N")]
+    spec_draft_n_max: Option<usize>,
+}
+
+impl DraftFlags {
+    pub fn apply(&self, settings: &mut Settings) {
+        let is_off = self.spec_type.as_deref().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("none"));
+        settings.most_drafted = if is_off { 0 } else { self.spec_draft_n_max.unwrap_or(settings.most_drafted) };
+    }
 }
 
 /// llama.cpp's default for `-ub`.

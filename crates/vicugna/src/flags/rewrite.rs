@@ -93,7 +93,9 @@ impl<'a> Rewriter<'a> {
                 self.turn(arg, on);
             }
         }
-        foreign::check_variables(self.command.get_name(), read).map_err(|why| self.error(why))?;
+        let is_own = |name: &str| self.command.get_arguments().any(|arg| arg.get_env() == Some(name.as_ref()));
+        foreign::check_variables(self.command.get_name(), |name| read(name).filter(|_| !is_own(name)))
+            .map_err(|why| self.error(why))?;
         Ok(used)
     }
 

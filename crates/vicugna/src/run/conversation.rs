@@ -59,8 +59,10 @@ impl Conversation {
 fn speed(summary: &Summary) -> String {
     let rate = |speed: Option<f64>| speed.map(|speed| format!(", {speed:.1} t/s")).unwrap_or_default();
     let cached = if summary.cached_tokens > 0 { format!(" ({} cached)", summary.cached_tokens) } else { String::new() };
+    let guessed =
+        if summary.accepted_tokens > 0 { format!(" ({} guessed)", summary.accepted_tokens) } else { String::new() };
     format!(
-        "[ prompt: {} tokens{cached}{} | reply: {} tokens{} | seed: {} ]",
+        "[ prompt: {} tokens{cached}{} | reply: {} tokens{guessed}{} | seed: {} ]",
         summary.prompt_tokens,
         rate(summary.prompt_speed()),
         summary.tokens.len(),

@@ -3,23 +3,20 @@
 mod chat;
 mod conversation;
 mod prompt;
-mod sampling;
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use serde_json::{Map, Value};
 use vicugna_api::{Model, Options};
 
-use crate::flags::model::{EngineFlags, ModelFlags};
-use crate::flags::{Count, on_or_off, usage};
-use crate::input;
+use crate::flags::model::{DraftFlags, EngineFlags, ModelFlags};
+use crate::flags::sampling::SamplingFlags;
+use crate::flags::template::TemplateFlags;
+use crate::flags::{Count, usage};
 use crate::terminal::{self, note};
 use conversation::Conversation;
 use prompt::PromptFlags;
-use sampling::SamplingFlags;
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0";
 
@@ -69,30 +66,8 @@ pub struct Run {
     sampling: SamplingFlags,
     #[command(flatten)]
     engine: EngineFlags,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Chat template")]
-struct TemplateFlags {
-    /// A Jinja template to use in place of the model's, or chatml
-    #[arg(long, env = "LLAMA_ARG_CHAT_TEMPLATE", value_name = "JINJA", conflicts_with = "chat_template_file")]
-    chat_template: Option<String>,
-    /// A file that holds such a template
-    #[arg(long, env = "LLAMA_ARG_CHAT_TEMPLATE_FILE", value_name = "FILE", conflicts_with = "chat_template")]
-    chat_template_file: Option<PathBuf>,
-    /// Variables for the template, as a JSON object
-    #[arg(long, env = "LLAMA_ARG_CHAT_TEMPLATE_KWARGS", value_name = "JSON")]
-    chat_template_kwargs: Option<Map<String, Value>>,
-    /// Whether a model that can think does so before it answers: sets the template's enable_thinking
-    #[arg(long, alias = "-rea", env = "LLAMA_ARG_REASONING", value_name = "on|off|auto", value_parser = on_off_or_auto)]
-    reasoning: Option<Choice>,
-}
-
-/// `None` leaves it to the model.
-type Choice = Option<bool>;
-
-fn on_off_or_auto(text: &str) -> Result<Choice, &'static str> {
-    if text.eq_ignore_ascii_case("auto") { Ok(None) } else { on_or_off(text).map(Some) }
+    #[command(flatten)]
+    drafts: DraftFlags,
 }
 
 impl Run {
@@ -119,9 +94,8 @@ impl Run {
     }
 
     fn start(&self, system: Option<String>) -> Result<Conversation> {
-        let from_file = self.template.chat_template_file.as_deref().map(input::read_clean).transpose()?;
         let options = Options {
-            chat_template: from_file.or(self.template.chat_template.clone()),
+            chat_template: self.template.source()?,
             ..self.engine.options(self.ctx_size.and_then(Count::positive))
         };
         let name = self.model.name().unwrap_or_else(|| {
@@ -138,12 +112,10 @@ impl Run {
         let mut settings = model.settings();
         self.sampling.apply(&mut settings)?;
         settings.max_tokens = self.n_predict.and_then(|count| count.0);
+        self.drafts.apply(&mut settings);
         settings.ignore_eos = self.ignore_eos;
         settings.stop = self.stop.iter().map(|stop| self.prompt.typed(stop)).collect::<Result<_>>()?;
-        settings.template_variables.extend(self.template.chat_template_kwargs.clone().unwrap_or_default());
-        if let Some(thinks) = self.template.reasoning.flatten() {
-            settings.template_variables.insert("enable_thinking".to_owned(), thinks.into());
-        }
+        self.template.apply(&mut settings);
         let show_speed = self.show_timings != Some(false);
         Ok(Conversation { model, settings, system, turns: Vec::new(), is_raw, show_speed })
     }

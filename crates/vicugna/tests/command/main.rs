@@ -8,6 +8,7 @@ mod flags;
 mod hub;
 mod perplexity;
 mod run;
+mod serve;
 mod tools;
 
 use std::ffi::OsStr;

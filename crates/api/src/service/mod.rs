@@ -1,0 +1,140 @@
+//! A model on its own thread, shared by many requests.
+
+mod worker;
+
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::engine::Engine;
+use crate::transcript::Transcript;
+use crate::{Error, Info, Language, Piece, Result, Settings, Summary};
+use worker::{Client, Order, Worker};
+
+/// The most requests that may wait for a slot.
+const MOST_WAITING: usize = 256;
+/// A step that takes this long is taken to be stuck.
+const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
+
+/// Requests share steps and cached prefixes, and each gets the reply that it would get alone.
+///
+/// ```
+/// use vicugna_api::text::Encoding;
+/// use vicugna_api::{Model, Options, Settings, Update};
+///
+/// let options = Options { slots: Some(4), ..Options::default() };
+/// let service = Model::open("../models/tests/fixtures/chat.gguf", &options)?.serve()?;
+/// let prompt = service.language().tokenizer.encode("The sky", Encoding::PROMPT);
+///
+/// let (sender, updates) = std::sync::mpsc::channel();
+/// service.submit(prompt, &Settings { max_tokens: Some(8), ..Settings::default() }, sender)?;
+/// for update in updates {
+///     if let Update::Piece(piece) = update {
+///         print!("{}", piece.text);
+///     }
+/// }
+/// # Ok::<(), vicugna_api::Error>(())
+/// ```
+pub struct Service {
+    language: Arc<Language>,
+    info: Info,
+    orders: Sender<Order>,
+    usage: Arc<Mutex<Usage>>,
+    thread: JoinHandle<()>,
+}
+
+/// What a request is told, in this order. One that is refused gets only its end.
+#[derive(Debug)]
+pub enum Update {
+    Accepted,
+    Piece(Piece),
+    End(Result<Summary>),
+}
+
+/// Hears of one request, on the model's thread. It must not block.
+pub trait Listener: Send + 'static {
+    /// Returning false cancels the request.
+    fn hear(&mut self, update: Update) -> bool;
+
+    /// Is asked before each step. Returning true cancels the request.
+    fn has_left(&self) -> bool {
+        false
+    }
+}
+
+impl Listener for Sender<Update> {
+    fn hear(&mut self, update: Update) -> bool {
+        self.send(update).is_ok()
+    }
+}
+
+/// The load now, and totals over the requests that have ended.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    /// Requests that have not ended, and those of them that have had a step.
+    pub requests: usize,
+    pub running: usize,
+    pub steps: u64,
+    /// The sum of `running` over all steps.
+    pub busy_slots: u64,
+    /// Without those that came from the cache.
+    pub prompt_tokens: usize,
+    pub prompt_time: Duration,
+    pub reply_tokens: usize,
+    pub reply_time: Duration,
+    pub drafted_tokens: usize,
+    pub accepted_tokens: usize,
+    pub longest_sequence: usize,
+    step_started: Option<Instant>,
+}
+
+impl Service {
+    pub(crate) fn start(engine: Engine, language: Language, info: Info) -> Result<Self> {
+        let (language, usage, (orders, inbox)) = (Arc::new(language), Arc::<Mutex<Usage>>::default(), mpsc::channel());
+        let worker = Worker::new(engine, language.clone(), usage.clone());
+        let thread = thread::Builder::new().name("vicugna-engine".into()).spawn(move || worker.run(&inbox));
+        Ok(Self { language, info, orders, usage, thread: thread.map_err(Error::Thread)? })
+    }
+
+    pub fn language(&self) -> &Language {
+        &self.language
+    }
+
+    pub fn info(&self) -> &Info {
+        &self.info
+    }
+
+    pub fn usage(&self) -> Usage {
+        lock(&self.usage).clone()
+    }
+
+    /// False once the model has stopped, or while a step is stuck.
+    pub fn is_healthy(&self) -> bool {
+        !self.thread.is_finished() && self.usage().step_started.is_none_or(|start| start.elapsed() < LONGEST_STEP)
+    }
+
+    /// Queues a prompt to be continued. [`Settings::interrupt`] is not heeded: the listener cancels.
+    pub fn submit(&self, prompt: Vec<u32>, settings: &Settings, listener: impl Listener) -> Result<()> {
+        // A prompt that is too long should not wait, nor hold its memory while others do.
+        Engine::check_length(prompt.len(), self.info.context)?;
+        let client = Client { transcript: Transcript::new(prompt.len(), settings), listener: Box::new(listener) };
+        let request = settings.request(prompt, &self.language.tokenizer)?;
+        let mut usage = lock(&self.usage);
+        if usage.requests >= self.info.slots.saturating_add(MOST_WAITING) {
+            return Err(Error::Busy(usage.requests));
+        }
+        self.orders.send(Order::Generate(Box::new((request, client)))).map_err(|_| Error::Stopped)?;
+        usage.requests += 1;
+        Ok(())
+    }
+
+    /// Ends all requests with [`Error::Stopped`], after the step under way. Dropping the service does the same.
+    pub fn stop(&self) {
+        self.orders.send(Order::Stop).ok();
+    }
+}
+
+fn lock(usage: &Mutex<Usage>) -> MutexGuard<'_, Usage> {
+    usage.lock().expect("nothing panics under it")
+}

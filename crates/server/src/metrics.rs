@@ -1,0 +1,37 @@
+//! Prometheus metrics, under llama-server's names.
+
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+
+use crate::routes::Ready;
+
+pub async fn report(Ready(model): Ready) -> impl IntoResponse {
+    let usage = model.service.usage();
+    let [prompt_tokens, reply_tokens] = [usage.prompt_tokens, usage.reply_tokens].map(|count| count as f64);
+    let [prompt_time, reply_time] = [usage.prompt_time, usage.reply_time].map(|time| time.as_secs_f64());
+    let ratio = |amount: f64, per: f64| if per > 0.0 { amount / per } else { 0.0 };
+    let metrics = [
+        ("prompt_tokens_total", "Prompt tokens computed.", prompt_tokens),
+        ("prompt_seconds_total", "Time that requests spent on their prompts.", prompt_time),
+        ("tokens_predicted_total", "Tokens generated.", reply_tokens),
+        ("tokens_predicted_seconds_total", "Time that requests spent generating.", reply_time),
+        ("n_decode_total", "Steps run.", usage.steps as f64),
+        ("spec_decode_num_draft_tokens_total", "Guessed tokens tried.", usage.drafted_tokens as f64),
+        ("spec_decode_num_accepted_tokens_total", "Guessed tokens that were right.", usage.accepted_tokens as f64),
+        ("n_tokens_max", "The longest prompt and reply.", usage.longest_sequence as f64),
+        (
+            "n_busy_slots_per_decode",
+            "Mean requests at work in a step.",
+            ratio(usage.busy_slots as f64, usage.steps as f64),
+        ),
+        ("prompt_tokens_seconds", "Mean prompt tokens in a second.", ratio(prompt_tokens, prompt_time)),
+        ("predicted_tokens_seconds", "Mean tokens generated in a second.", ratio(reply_tokens, reply_time)),
+        ("requests_processing", "Requests at work.", usage.running as f64),
+        ("requests_deferred", "Requests that wait.", usage.requests.saturating_sub(usage.running) as f64),
+    ];
+    let lines = metrics.map(|(name, help, value)| {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        format!("# HELP llamacpp:{name} {help}\n# TYPE llamacpp:{name} {kind}\nllamacpp:{name} {value}\n")
+    });
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], lines.concat())
+}

@@ -1,0 +1,165 @@
+//! The fields that every dialect shares: samplers, stops and limits, under llama-server's names.
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use vicugna_api::engine::Reuse;
+use vicugna_api::text::{Encoding, Tokenizer};
+use vicugna_api::{Mirostat, Settings, Stage};
+
+use crate::Served;
+use crate::body::Body;
+use crate::error::Failure;
+use crate::guard::Caller;
+
+const MOST_STOPS: usize = 64;
+const LONGEST_STOP: usize = 4096;
+
+/// Calls `each` with the name and the place of every setting whose JSON is just its value.
+macro_rules! plain_settings {
+    ($each:ident) => {
+        $each!(
+            temperature,
+            dynatemp_range,
+            dynatemp_exponent,
+            top_p,
+            min_p,
+            typical_p,
+            top_n_sigma,
+            xtc_probability,
+            xtc_threshold,
+            min_keep,
+            repeat_penalty,
+            presence_penalty,
+            frequency_penalty,
+            dry_multiplier,
+            dry_base,
+            dry_allowed_length,
+            mirostat_tau,
+            mirostat_eta
+        )
+    };
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a string or an array of strings")]
+enum Strings {
+    One(String),
+    Many(Vec<String>),
+}
+
+/// The model's settings, with those of the request laid over them.
+pub fn settings(body: &mut Body, model: &Served, Caller(scope): Caller) -> Result<Settings, Failure> {
+    body.refuse(&["grammar", "json_schema", "lora", "post_sampling_probs"])?;
+    if body
+        .take::<Map<String, Value>>("response_format")?
+        .is_some_and(|format| format.get("type").is_some_and(|kind| kind != "text"))
+    {
+        return Err(Failure::unbuilt("`response_format`"));
+    }
+    let mut settings = model.settings.clone();
+    read_sampling(body, &mut settings, &model.service.language().tokenizer)?;
+    for field in ["max_tokens", "max_completion_tokens", "n_predict"] {
+        // A negative count leaves it to the server, whose own limit also caps the others.
+        if let Some(Ok(count)) = body.take::<i64>(field)?.map(usize::try_from) {
+            settings.max_tokens = Some(count.min(model.settings.max_tokens.unwrap_or(count)));
+        }
+    }
+    match body.take("stop")? {
+        Some(Strings::One(stop)) => settings.stop = vec![stop],
+        Some(Strings::Many(stops)) => settings.stop = stops,
+        None => {}
+    }
+    if settings.stop.len() > MOST_STOPS || settings.stop.iter().any(|stop| stop.len() > LONGEST_STOP) {
+        return Err(Failure::invalid(format_args!(
+            "`stop` may have {MOST_STOPS} strings of {LONGEST_STOP} bytes each"
+        )));
+    }
+    body.set("ignore_eos", &mut settings.ignore_eos)?;
+    settings.logprobs = body.take("n_probs")?.filter(|&count| count > 0);
+    settings.reuse = Reuse { scope, cold: body.take("cache_prompt")? == Some(false) };
+    Ok(settings)
+}
+
+fn read_sampling(body: &mut Body, settings: &mut Settings, tokenizer: &Tokenizer) -> Result<(), Failure> {
+    let sampling = &mut settings.sampling;
+    macro_rules! read {
+        ($($field:ident),+) => { $(body.set(stringify!($field), &mut sampling.$field)?;)+ };
+    }
+    plain_settings!(read);
+    for (field, setting, if_negative) in [
+        ("top_k", &mut sampling.top_k, 0),
+        ("repeat_last_n", &mut sampling.repeat_last_n, usize::MAX),
+        ("dry_penalty_last_n", &mut sampling.dry_last_n, usize::MAX),
+    ] {
+        *setting = body.take::<i64>(field)?.map_or(*setting, |count| count.try_into().unwrap_or(if_negative));
+    }
+    if let Some(seed) = body.take::<i128>("seed")? {
+        // As in llama.cpp, a seed has 32 bits, and all ones picks one.
+        sampling.seed = Some(seed as u32).filter(|&seed| seed != u32::MAX);
+    }
+    if let Some(version) = body.take::<i64>("mirostat")? {
+        sampling.mirostat = Mirostat::try_from(version)?;
+    }
+    match body.take("samplers")? {
+        Some(Strings::One(letters)) => sampling.order = Stage::parse_letters(&letters)?,
+        Some(Strings::Many(names)) => sampling.order = Stage::parse_names(&names.join(";"))?,
+        None => {}
+    }
+    if let Some(biases) = body.take("logit_bias")? {
+        sampling.logit_bias = logit_bias(biases, tokenizer)?;
+    }
+    body.set("dry_sequence_breakers", &mut settings.dry_breakers)?;
+    Ok(sampling.validate()?)
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected an object or an array of pairs")]
+enum Biases {
+    ByName(Map<String, Value>),
+    Pairs(Vec<(Value, Value)>),
+}
+
+/// A token is an id, or a text that stands for its tokens. A bias of `false` bans it.
+fn logit_bias(biases: Biases, tokenizer: &Tokenizer) -> Result<Vec<(u32, f32)>, Failure> {
+    let pairs = match biases {
+        Biases::Pairs(pairs) => pairs,
+        Biases::ByName(map) => {
+            map.into_iter().map(|(name, bias)| (name.parse::<u32>().map_or(name.into(), Value::from), bias)).collect()
+        }
+    };
+    let mut biases = Vec::new();
+    for (token, bias) in pairs {
+        let id = token.as_u64().and_then(|id| u32::try_from(id).ok()).map(|id| vec![id]);
+        let tokens = id.or_else(|| Some(tokenizer.encode(token.as_str()?, Encoding::PLAIN)));
+        let bias = bias.as_f64().or((bias == false).then_some(f64::NEG_INFINITY));
+        let invalid = || Failure::invalid("`logit_bias` must pair a token's id or a text with a number or false");
+        let (tokens, bias) = tokens.zip(bias).ok_or_else(invalid)?;
+        biases.extend(tokens.into_iter().map(|token| (token, bias as f32)));
+    }
+    Ok(biases)
+}
+
+/// The settings under the names that a request gives them.
+pub fn describe(settings: &Settings) -> Value {
+    let (sampling, count) =
+        (&settings.sampling, |count: Option<usize>| count.and_then(|it| i64::try_from(it).ok()).unwrap_or(-1));
+    let mut json = json!({
+        "seed": sampling.seed.unwrap_or(u32::MAX),
+        "top_k": sampling.top_k,
+        "repeat_last_n": count(Some(sampling.repeat_last_n)),
+        "dry_penalty_last_n": count(Some(sampling.dry_last_n)),
+        "dry_sequence_breakers": settings.dry_breakers,
+        "mirostat": sampling.mirostat as u8,
+        "samplers": Vec::from_iter(sampling.order.iter().map(Stage::to_string)),
+        "stop": settings.stop,
+        "max_tokens": count(settings.max_tokens),
+        "n_predict": count(settings.max_tokens),
+        "ignore_eos": settings.ignore_eos,
+        "n_probs": settings.logprobs.unwrap_or(0),
+    });
+    macro_rules! write {
+        ($($field:ident),+) => { $(json[stringify!($field)] = sampling.$field.into();)+ };
+    }
+    plain_settings!(write);
+    json
+}

@@ -1,0 +1,74 @@
+//! Prompts given as text or ids, and the routes between the two.
+
+use axum::Json;
+use serde_json::{Value, json};
+use vicugna_api::text::{Detokenizer, Encoding};
+use vicugna_api::{Error, engine};
+
+use crate::Served;
+use crate::body::{Body, off_thread};
+use crate::error::Failure;
+use crate::routes::Ready;
+
+/// An array is one prompt if it has an id in it, and otherwise a list of prompts.
+pub fn prompts(model: &Served, given: Value) -> Result<Vec<Vec<u32>>, Failure> {
+    let prompts = match given {
+        Value::Array(items) if !items.iter().any(Value::is_number) => items,
+        one => vec![one],
+    };
+    let prompts =
+        prompts.iter().map(|prompt| encode(model, prompt, Encoding::PROMPT)).collect::<Result<Vec<_>, _>>()?;
+    if prompts.iter().any(Vec::is_empty) { Err(Error::from(engine::Error::EmptyPrompt).into()) } else { Ok(prompts) }
+}
+
+/// Reads a text, or an array of ids and texts. Only a text at the start can get BOS.
+fn encode(model: &Served, given: &Value, encoding: Encoding) -> Result<Vec<u32>, Failure> {
+    let mut ids = Vec::new();
+    for (index, part) in given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice).iter().enumerate() {
+        let encoding = Encoding { add_special: encoding.add_special && index == 0, ..encoding };
+        match (part.as_str(), part.as_u64()) {
+            (Some(text), _) => ids.extend(model.service.language().tokenizer.encode(text, encoding)),
+            (_, Some(id)) => ids.push(known(model, id)?),
+            _ => return Err(Failure::invalid("a prompt must be a string, or an array of token ids and strings")),
+        }
+    }
+    Ok(ids)
+}
+
+fn known(model: &Served, id: u64) -> Result<u32, Failure> {
+    let size = model.service.info().vocabulary;
+    let unknown = || Failure::invalid(format_args!("token {id} is outside the model's vocabulary of {size}"));
+    u32::try_from(id).ok().filter(|&id| (id as usize) < size).ok_or_else(unknown)
+}
+
+/// The text of `ids`, with the names of control tokens.
+pub fn spell(model: &Served, ids: &[u32]) -> String {
+    let mut detokenizer = Detokenizer::default().showing_control(true);
+    ids.iter().map(|&id| detokenizer.push(&model.service.language().tokenizer, id)).collect()
+}
+
+pub async fn tokenize(Ready(model): Ready, mut body: Body) -> Result<Json<Value>, Failure> {
+    off_thread(move || {
+        let encoding = Encoding {
+            add_special: body.flag("add_special")?,
+            parse_special: body.take("parse_special")? != Some(false),
+        };
+        let ids = body.take("content")?.map_or(Ok(Vec::new()), |content| encode(&model, &content, encoding))?;
+        let with_piece = |id: u32| {
+            let bytes = model.service.language().tokenizer.piece(id);
+            json!({ "id": id, "piece": str::from_utf8(bytes).map_or_else(|_| Value::from(bytes), Value::from) })
+        };
+        let tokens =
+            if body.flag("with_pieces")? { ids.into_iter().map(with_piece).collect() } else { Value::from(ids) };
+        Ok(Json(Value::from_iter([("tokens", tokens)])))
+    })
+    .await
+}
+
+pub async fn detokenize(Ready(model): Ready, mut body: Body) -> Result<Json<Value>, Failure> {
+    off_thread(move || {
+        let ids = body.take::<Vec<u64>>("tokens")?.into_iter().flatten().map(|id| known(&model, id));
+        Ok(Json(json!({ "content": spell(&model, &ids.collect::<Result<Vec<_>, _>>()?) })))
+    })
+    .await
+}

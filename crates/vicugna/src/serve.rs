@@ -1,0 +1,131 @@
+//! `vicugna serve`: llama-server's HTTP API.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+use vicugna_api::{Model, Options};
+use vicugna_server::{Config, Served, Server};
+
+use crate::flags::model::{DraftFlags, EngineFlags, ModelFlags};
+use crate::flags::sampling::SamplingFlags;
+use crate::flags::template::TemplateFlags;
+use crate::flags::{Count, usage};
+use crate::{input, terminal};
+
+const DEFAULT_SLOTS: usize = 16;
+const MOST_SLOTS: usize = 1024;
+
+/// Serve a model over HTTP, with OpenAI's and llama.cpp's APIs
+#[derive(Args)]
+pub struct Serve {
+    /// The address to listen on. One that other machines can reach needs --api-key or --no-api-key
+    #[arg(long, env = "LLAMA_ARG_HOST", default_value = "127.0.0.1")]
+    host: String,
+    /// The port; 0 picks a free one, which the log shows
+    #[arg(long, env = "LLAMA_ARG_PORT", default_value_t = 8080)]
+    port: u16,
+    /// Keys, one of which a request must have, separated by commas
+    #[arg(long, env = "LLAMA_API_KEY", value_name = "KEYS")]
+    api_key: Vec<String>,
+    /// A file of such keys, one on each line
+    #[arg(long, env = "LLAMA_ARG_API_KEY_FILE", value_name = "FILE")]
+    api_key_file: Option<PathBuf>,
+    /// Let anyone who can reach the address use the model
+    #[arg(long, env = "LLAMA_ARG_NO_API_KEY")]
+    no_api_key: bool,
+    /// Other sites whose pages may call the server: origins, localhost for any on this machine, or *
+    #[arg(long, env = "LLAMA_ARG_CORS_ORIGINS", value_name = "ORIGINS", value_delimiter = ',')]
+    cors_origins: Vec<String>,
+    /// Seconds that a client may take to send a request, or leave a reply unread
+    #[arg(long, alias = "-to", env = "LLAMA_ARG_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// The model's name in the API [default: its repository, or the name of its file]
+    #[arg(short, long, env = "LLAMA_ARG_ALIAS", value_name = "NAME")]
+    alias: Option<String>,
+    /// How many requests are worked on at once. Each may use the whole context [default: 16]
+    #[arg(long, alias = "-np", env = "LLAMA_ARG_N_PARALLEL", value_name = "N")]
+    parallel: Option<Count>,
+    /// Tokens of context for each request [default: the model's, or as many as fit in memory]
+    #[arg(short, long, env = "LLAMA_ARG_CTX_SIZE", value_name = "N")]
+    ctx_size: Option<Count>,
+    /// MiB that the cache may grow to, within half of the spare memory; -1 is no limit. It always holds one context
+    #[arg(long, alias = "-cram", env = "LLAMA_ARG_CACHE_RAM", value_name = "MIB", default_value = "8192")]
+    cache_ram: Count,
+    /// The most tokens in a reply [default: no limit]
+    #[arg(short, long, alias = "--predict", env = "LLAMA_ARG_N_PREDICT", value_name = "N")]
+    n_predict: Option<Count>,
+    /// Where a model's thinking goes: with none it stays in the content, and otherwise it is reasoning_content
+    #[arg(long, env = "LLAMA_ARG_THINK", value_name = "FORMAT", default_value = "auto")]
+    #[arg(value_parser = ["none", "auto", "deepseek"])]
+    reasoning_format: String,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    template: TemplateFlags,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    drafts: DraftFlags,
+}
+
+impl Serve {
+    pub fn execute(self) -> Result<()> {
+        // What can be wrong without the model is found before the port opens.
+        self.sampling.apply(&mut Default::default())?;
+        self.model.required_name()?;
+        let slots = self.parallel.and_then(Count::positive).unwrap_or(DEFAULT_SLOTS);
+        if slots > MOST_SLOTS {
+            return Err(usage(format_args!("-np can be at most {MOST_SLOTS}")));
+        }
+        let options = Options {
+            chat_template: self.template.source()?,
+            slots: Some(slots),
+            cache_bytes: self.cache_ram.0.map_or(u64::MAX, |mebibytes| (mebibytes as u64) << 20),
+            ..self.engine.options(self.ctx_size.and_then(Count::positive))
+        };
+        let server = Server::bind(Config {
+            host: self.host.clone(),
+            port: self.port,
+            api_keys: self.keys()?,
+            public_without_key: self.no_api_key,
+            cors_origins: self.cors_origins.clone(),
+            timeout: Duration::from_secs(self.timeout.into()),
+        })?;
+        tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
+        server.run(move || self.load(&options))
+    }
+
+    fn keys(&self) -> Result<Vec<String>> {
+        let file = self.api_key_file.as_deref().map(input::read_clean).transpose()?;
+        let listed = file.iter().flat_map(|file| file.lines()).filter(|line| !line.starts_with('#'));
+        let keys = self.api_key.iter().flat_map(|keys| keys.split(',')).chain(listed).map(str::trim);
+        let keys: Vec<_> = keys.filter(|key| !key.is_empty()).map(String::from).collect();
+        // An unset shell variable or an empty file must not leave the server open.
+        if keys.is_empty() && (file.is_some() || !self.api_key.is_empty()) {
+            return Err(usage("the API key is empty"));
+        }
+        Ok(keys)
+    }
+
+    fn load(&self, options: &Options) -> Result<Served> {
+        let (given, path) = (Path::new(self.model.required_name()?), self.model.fetch()?);
+        let model = Model::open(&path, options)?;
+        terminal::warn(model.warnings());
+        let mut settings = model.settings();
+        self.sampling.apply(&mut settings)?;
+        self.template.apply(&mut settings);
+        self.drafts.apply(&mut settings);
+        settings.max_tokens = self.n_predict.and_then(|count| count.0);
+
+        let name = given.file_name().filter(|_| given == path).unwrap_or(given.as_os_str());
+        let name = self.alias.clone().unwrap_or_else(|| name.display().to_string());
+        let (path, splits_reasoning) = (path.display().to_string(), self.reasoning_format != "none");
+        Ok(Served { service: model.serve()?, settings, name, path, splits_reasoning })
+    }
+}
