@@ -9,8 +9,6 @@ from bench.process import Argument, output
 
 Setting = tuple[str, ...]
 
-WARM_UP_TOKENS = 8
-
 
 @dataclass(frozen=True)
 class Test:
@@ -26,15 +24,15 @@ class Test:
 
 def llama_flags(test: Test) -> list[Argument]:
     if test.prompt:
-        # The built-in warm-up reads the whole prompt, which would double the time. A short test stands in for it.
-        return ["--no-warmup", "-p", f"{WARM_UP_TOKENS},{test.prompt}", "-n", 0]
+        return ["-p", test.prompt, "-n", 0]
     return ["-p", 0, "-n", test.decode, "-d", test.depth]
 
 
 def ik_flags(test: Test) -> list[Argument]:
     if test.depth:
         return ["-p", 0, "-n", 0, "-gp", f"{test.depth},{test.decode}"]
-    return ["-p", f"{WARM_UP_TOKENS},{test.prompt}" if test.prompt else 0, "-n", test.decode]
+    # Its own warm-up is one token, where llama.cpp's is the whole prompt.
+    return ["-p", f"{test.prompt},{test.prompt}" if test.prompt else 0, "-n", test.decode]
 
 
 @dataclass(frozen=True)
