@@ -28,7 +28,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     /// instead of one 32-bit sum.
     const NARROW: bool;
     const REGISTERS: usize;
-    /// Up to this many rows, a product unpacks weights in registers as they stream past.
+    /// How many rows a product can serve while it unpacks weights in registers.
     const STREAM_ROWS: usize;
 
     /// Calls `kernel` in a function that is compiled for these instructions.

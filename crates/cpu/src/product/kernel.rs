@@ -16,6 +16,9 @@ pub const BAND: usize = 64;
 /// The most input rows in one call, so that their sums stay in the second-level cache.
 pub const MOST_ROWS: usize = 516;
 
+/// Up to this many input rows, streaming beats tiles.
+const FEW_ROWS: usize = 8;
+
 /// Each input row's products with one panel.
 pub type Sums<I> = [Pair<I>; MOST_ROWS];
 
@@ -55,13 +58,25 @@ impl<I: Isa> Kernel<I> {
     }
 }
 
-fn multiply<I: Isa, L: Layout>(isa: I, operands: Operands<I>, unpacked: &mut [Unpacked<I>], sums: &mut [Sums<I>]) {
-    match operands.rows {
-        1 if const { BAND >= 8 * I::LANES } => stream::<I, L, 1, 4, 4>(isa, operands, unpacked, sums),
-        1 if const { BAND < 8 * I::LANES } => stream::<I, L, 1, 2, 2>(isa, operands, unpacked, sums),
-        2 if const { I::STREAM_ROWS >= 2 } => stream::<I, L, 2, 2, 4>(isa, operands, unpacked, sums),
-        3 if const { I::STREAM_ROWS >= 3 } => stream::<I, L, 3, 1, 3>(isa, operands, unpacked, sums),
-        4 if const { I::STREAM_ROWS >= 4 } => stream::<I, L, 4, 1, 4>(isa, operands, unpacked, sums),
-        _ => tiles::<I, L>(isa, operands, unpacked, sums),
+fn multiply<I: Isa, L: Layout>(isa: I, operands: Operands<I>, scratch: &mut [Unpacked<I>], sums: &mut [Sums<I>]) {
+    if operands.rows > FEW_ROWS.min(2 * I::STREAM_ROWS) {
+        return tiles::<I, L>(isa, operands, scratch, sums);
+    }
+    // A second pass finds the band in the cache.
+    let each = operands.rows.div_ceil(operands.rows.div_ceil(I::STREAM_ROWS));
+    for first in (0..operands.rows).step_by(each) {
+        let pass = match each.min(operands.rows - first) {
+            1 if const { BAND >= 8 * I::LANES } => stream::<I, L, 1, 4, 4>,
+            1 if const { BAND < 8 * I::LANES } => stream::<I, L, 1, 2, 2>,
+            2 if const { I::STREAM_ROWS >= 2 } => stream::<I, L, 2, 2, 4>,
+            3 if const { I::STREAM_ROWS >= 3 } => stream::<I, L, 3, 1, 3>,
+            4 if const { I::STREAM_ROWS >= 4 } => stream::<I, L, 4, 1, 4>,
+            5 if const { I::STREAM_ROWS >= 5 } => stream::<I, L, 5, 1, 5>,
+            6 if const { I::STREAM_ROWS >= 6 } => stream::<I, L, 6, 1, 6>,
+            7 if const { I::STREAM_ROWS >= 7 } => stream::<I, L, 7, 1, 7>,
+            8 if const { I::STREAM_ROWS >= 8 } => stream::<I, L, 8, 1, 8>,
+            rows => unreachable!("a pass of {rows} rows"),
+        };
+        pass(isa, operands, first, scratch, sums);
     }
 }

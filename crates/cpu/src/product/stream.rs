@@ -16,6 +16,7 @@ const READ_AHEAD: usize = 4096;
 pub fn stream<I: Isa, L: Layout, const ROWS: usize, const PANELS: usize, const N: usize>(
     isa: I,
     Operands { panels, panel_vectors, records, stride, .. }: Operands<I>,
+    first_row: usize,
     scratch: &mut [Unpacked<I>],
     sums: &mut [Sums<I>],
 ) {
@@ -30,9 +31,12 @@ pub fn stream<I: Isa, L: Layout, const ROWS: usize, const PANELS: usize, const N
                     Packed::<I, L, PANELS> { isa, rest, blocks: rest, heads, ahead: 0, leap, layout: PhantomData };
                 let mut y = [[isa.splat(0); 2]; N];
                 for chunk in 0..panel_vectors.div_ceil(L::CHUNK_BLOCKS * L::BLOCK_VECTORS) {
-                    Grid::<I, L, ROWS, N>::new(isa, &records[chunk * stride..]).accumulate(&mut weights, &mut y);
+                    Grid::<I, L, ROWS, N>::new(isa, &records[chunk * stride + first_row..])
+                        .accumulate(&mut weights, &mut y);
                 }
-                sums.iter_mut().zip(y.as_chunks::<ROWS>().0).for_each(|(sums, y)| sums[..ROWS].copy_from_slice(y));
+                sums.iter_mut()
+                    .zip(y.as_chunks::<ROWS>().0)
+                    .for_each(|(sums, y)| sums[first_row..][..ROWS].copy_from_slice(y));
             }
         },
     );

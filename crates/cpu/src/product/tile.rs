@@ -31,12 +31,11 @@ pub fn tiles<I: Isa, L: Layout>(isa: I, operands: Operands<I>, unpacked: &mut [U
                 left if left >= tile_rows::<I, L>() => tile_rows::<I, L>(),
                 left => 1 << left.ilog2(),
             };
-            // Each tile fetches its share of the next chunk.
-            let due = lines.min((row + count) * lines.div_ceil(rows));
-            for line in std::mem::replace(&mut fetched, due)..due {
-                panels.chunks_exact(panel_vectors).for_each(|panel| prefetch(panel, next + line * CACHE_LINE));
-            }
-            let tile = Tile { unpacked, blocks, x: &records[row..], first_row: row };
+            // Each tile fetches its share of the next chunk, a little before every eight steps.
+            let share = lines.min((row + count) * lines.div_ceil(rows)).saturating_sub(fetched).div_ceil(8);
+            let ahead = Ahead { panels, offset: next + fetched * CACHE_LINE, lines: share };
+            let tile = Tile { unpacked, blocks, x: &records[row..], first_row: row, ahead, panel_vectors };
+            fetched += 8 * share;
             match count {
                 6 if const { tile_rows::<I, L>() == 6 } => tile.run::<L, 6>(isa, sums),
                 4 => tile.run::<L, 4>(isa, sums),
@@ -76,6 +75,17 @@ struct Tile<'a, I: Isa> {
     blocks: usize,
     x: &'a [Record],
     first_row: usize,
+    ahead: Ahead<'a, I>,
+    panel_vectors: usize,
+}
+
+/// Asking for many lines at once would stall the arithmetic until they came.
+#[derive(Clone, Copy)]
+struct Ahead<'a, I: Isa> {
+    panels: &'a [I::Vector],
+    offset: usize,
+    /// For each eight steps.
+    lines: usize,
 }
 
 impl<I: Isa> Tile<'_, I> {
@@ -84,9 +94,12 @@ impl<I: Isa> Tile<'_, I> {
         isa.run(
             #[inline(always)]
             || {
-                for (unpacked, sums) in self.unpacked.iter().zip(sums) {
+                for (panel, (unpacked, sums)) in self.unpacked.iter().zip(sums).enumerate() {
+                    let offset = self.ahead.offset + panel * self.panel_vectors * size_of::<I::Vector>();
+                    let ahead = Ahead { offset, ..self.ahead };
                     let y = sums[self.first_row..].first_chunk_mut().expect("enough rows");
-                    let mut chunk = Ready::<I, L> { unpacked, blocks: self.blocks, block: 0, layout: PhantomData };
+                    let mut chunk =
+                        Ready::<I, L> { unpacked, blocks: self.blocks, block: 0, ahead, layout: PhantomData };
                     grid.accumulate(&mut chunk, y);
                 }
             },
@@ -99,6 +112,7 @@ struct Ready<'a, I: Isa, L> {
     unpacked: &'a Unpacked<I>,
     blocks: usize,
     block: usize,
+    ahead: Ahead<'a, I>,
     layout: PhantomData<L>,
 }
 
@@ -117,5 +131,14 @@ impl<I: Isa, L: Layout> Chunk<I> for Ready<'_, I, L> {
     #[inline(always)]
     fn codes(&self, _: usize, step: usize) -> Pair<I> {
         self.unpacked[self.block * L::BLOCK_STEPS + step]
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, eight: usize, step: usize) {
+        let Ahead { panels, offset, lines } = self.ahead;
+        let first = (self.block + eight) * lines;
+        for line in first..first + if step == 0 { lines } else { 0 } {
+            prefetch(panels, offset + line * CACHE_LINE);
+        }
     }
 }
