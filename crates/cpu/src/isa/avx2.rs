@@ -19,7 +19,6 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     type Vector = __m256i;
     const NARROW: bool = !VNNI;
     const REGISTERS: usize = 16;
-    const STREAM_ROWS: usize = 4;
 
     #[inline(always)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {

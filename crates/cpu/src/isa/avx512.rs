@@ -19,7 +19,6 @@ impl Isa for Avx512 {
     type Vector = __m512i;
     const NARROW: bool = false;
     const REGISTERS: usize = 32;
-    const STREAM_ROWS: usize = 8;
 
     #[inline(always)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {

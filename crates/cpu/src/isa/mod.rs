@@ -29,7 +29,7 @@ pub trait Isa: Copy + Send + Sync + 'static {
     const NARROW: bool;
     const REGISTERS: usize;
     /// How many rows a product can serve while it unpacks weights in registers.
-    const STREAM_ROWS: usize;
+    const STREAM_ROWS: usize = Self::REGISTERS / 4;
 
     /// Calls `kernel` in a function that is compiled for these instructions.
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R;

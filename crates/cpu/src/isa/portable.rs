@@ -21,7 +21,6 @@ impl Isa for Portable {
     type Vector = u32x4;
     const NARROW: bool = true;
     const REGISTERS: usize = 16;
-    const STREAM_ROWS: usize = 1;
 
     #[inline(never)]
     fn run<R>(self, kernel: impl FnOnce() -> R) -> R {

@@ -17,7 +17,7 @@ pub const BAND: usize = 64;
 pub const MOST_ROWS: usize = 516;
 
 /// Up to this many input rows, streaming beats tiles.
-const FEW_ROWS: usize = 8;
+const FEW_ROWS: usize = 20;
 
 /// Each input row's products with one panel.
 pub type Sums<I> = [Pair<I>; MOST_ROWS];
@@ -59,18 +59,18 @@ impl<I: Isa> Kernel<I> {
 }
 
 fn multiply<I: Isa, L: Layout>(isa: I, operands: Operands<I>, scratch: &mut [Unpacked<I>], sums: &mut [Sums<I>]) {
-    if operands.rows > FEW_ROWS.min(2 * I::STREAM_ROWS) {
+    if operands.rows > FEW_ROWS {
         return tiles::<I, L>(isa, operands, scratch, sums);
     }
-    // A second pass finds the band in the cache.
+    // A later pass finds the band in the cache.
     let each = operands.rows.div_ceil(operands.rows.div_ceil(I::STREAM_ROWS));
     for first in (0..operands.rows).step_by(each) {
         let pass = match each.min(operands.rows - first) {
             1 if const { BAND >= 8 * I::LANES } => stream::<I, L, 1, 4, 4>,
             1 if const { BAND < 8 * I::LANES } => stream::<I, L, 1, 2, 2>,
-            2 if const { I::STREAM_ROWS >= 2 } => stream::<I, L, 2, 2, 4>,
-            3 if const { I::STREAM_ROWS >= 3 } => stream::<I, L, 3, 1, 3>,
-            4 if const { I::STREAM_ROWS >= 4 } => stream::<I, L, 4, 1, 4>,
+            2 => stream::<I, L, 2, 2, 4>,
+            3 => stream::<I, L, 3, 1, 3>,
+            4 => stream::<I, L, 4, 1, 4>,
             5 if const { I::STREAM_ROWS >= 5 } => stream::<I, L, 5, 1, 5>,
             6 if const { I::STREAM_ROWS >= 6 } => stream::<I, L, 6, 1, 6>,
             7 if const { I::STREAM_ROWS >= 7 } => stream::<I, L, 7, 1, 7>,

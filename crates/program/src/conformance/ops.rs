@@ -26,7 +26,7 @@ pub fn products(backend: &dyn Backend) -> Outcome {
         for (weight, tolerance) in weights {
             let bias = samples.vector(weight.rows());
             let program = on_rows(weight.columns(), |_, x| x.linear(&weight, Some(&bias)))?;
-            for rows in (1..=10).chain([19]) {
+            for rows in (1..=10).chain([21, 23]) {
                 let what = format_args!("{format} {:?} by {rows} rows", weight.shape());
                 let input = samples.exact_rows(rows, weight.columns());
                 compare(what, backend, &program, rows, input, CacheFormat::F32, tolerance)?;
