@@ -16,8 +16,8 @@ from bench.process import BenchError, output, run
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
 SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 
-TOOLS = ["llama-bench", "llama-completion", "llama-perplexity", "llama-quantize"]
-LEFT_OUT = ["USE_PREBUILT_UI", "OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER"]
+TOOLS = ["llama-bench", "llama-completion", "llama-perplexity", "llama-quantize", "llama-server"]
+LEFT_OUT = ["USE_PREBUILT_UI", "OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES"]
 NATIVE = ["-DGGML_NATIVE=ON"]
 AVX2 = ["-DGGML_NATIVE=OFF", *(f"-DGGML_{name}=ON" for name in ["SSE42", "AVX", "AVX2", "BMI2", "FMA", "F16C"])]
 

@@ -19,6 +19,7 @@ DEFAULT_FILES = {
     "decode": TIMED,
     "depth": [ModelFile("Qwen3-0.6B", "Q4_K_M")],
     "launch": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
+    "serve": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "accuracy": [ModelFile("SmolLM2-360M", recipe) for recipe in FORMATS],
     "quantize": [ModelFile("SmolLM2-360M", recipe) for recipe in QUANTIZED],
     "files": TIMED,
