@@ -52,6 +52,10 @@ impl Costs {
             if tokens / cost > best.0 {
                 best = (tokens / cost, count);
             }
+            // One new size at a time, or every size would be tried at a loss.
+            if timed == 0.0 {
+                break;
+            }
         }
         best.1
     }
@@ -73,6 +77,7 @@ mod tests {
         assert_eq!(timed(&[100, 100, 100, 100, 200]).worthwhile(1, chances.into_iter()), 3);
         assert_eq!(timed(&[100, 120, 170, 220, 270]).worthwhile(1, chances.into_iter()), 1);
         assert_eq!(timed(&[100, 200, 300, 400, 500]).worthwhile(1, chances.into_iter()), 0);
+        assert_eq!(timed(&[100, 100]).worthwhile(1, chances.into_iter()), 2);
         assert_eq!(timed(&[]).worthwhile(1, chances.into_iter()), 0);
         assert_eq!(timed(&[100; 64]).worthwhile(64, chances.into_iter()), 0);
     }
