@@ -41,4 +41,4 @@ pub use immediate::{Immediate, Interpreter};
 pub use op::{Activation, Attend, CausalConv, Expr, Finish, Linear, Norm, Op, Pairing, Projection, Rope};
 pub use program::{CacheShape, Node, Program, RowSet, Shape, Value};
 pub use reference::Reference;
-pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step};
+pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step, first_visible};

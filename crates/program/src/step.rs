@@ -8,6 +8,11 @@ pub const PAGE_TOKENS: usize = 32;
 
 pub type PageId = u32;
 
+/// The earliest position that a row at `position` attends to, in a pool with this `window`.
+pub fn first_visible(window: Option<usize>, position: usize) -> usize {
+    window.map_or(0, |window| (position + 1).saturating_sub(window))
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Step {
     /// Done in order, before any row runs.
@@ -133,7 +138,7 @@ impl Step {
         let mut written = Vec::new();
         for (pool, window) in program.pools.iter().enumerate() {
             for (index, sequence) in self.sequences.iter().enumerate().filter(|(_, sequence)| sequence.rows > 0) {
-                let first_seen = window.map_or(0, |window| (sequence.position + 1).saturating_sub(window));
+                let first_seen = first_visible(*window, sequence.position);
                 let end = (sequence.position + sequence.rows).div_ceil(PAGE_TOKENS);
                 let table = sequence.pages.get(pool).map_or(&[][..], Vec::as_slice);
                 let used = table.get(first_seen / PAGE_TOKENS..end);

@@ -9,9 +9,7 @@ use clap::{Args, value_parser};
 use vicugna_api::{Model, Options};
 use vicugna_server::{Config, Served, Server};
 
-use crate::flags::model::{DraftFlags, EngineFlags, ModelFlags};
-use crate::flags::sampling::SamplingFlags;
-use crate::flags::template::TemplateFlags;
+use crate::flags::reply::ReplyFlags;
 use crate::flags::{Count, usage};
 use crate::{input, terminal};
 
@@ -63,31 +61,22 @@ pub struct Serve {
     #[arg(value_parser = ["none", "auto", "deepseek"])]
     reasoning_format: String,
     #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    template: TemplateFlags,
-    #[command(flatten)]
-    sampling: SamplingFlags,
-    #[command(flatten)]
-    engine: EngineFlags,
-    #[command(flatten)]
-    drafts: DraftFlags,
+    reply: ReplyFlags,
 }
 
 impl Serve {
     pub fn execute(self) -> Result<()> {
         // What can be wrong without the model is found before the port opens.
-        self.sampling.apply(&mut Default::default())?;
-        self.model.required_name()?;
+        self.reply.check()?;
+        self.reply.model.required_name()?;
         let slots = self.parallel.and_then(Count::positive).unwrap_or(DEFAULT_SLOTS);
         if slots > MOST_SLOTS {
             return Err(usage(format_args!("-np can be at most {MOST_SLOTS}")));
         }
         let options = Options {
-            chat_template: self.template.source()?,
             slots: Some(slots),
             cache_bytes: self.cache_ram.0.map_or(u64::MAX, |mebibytes| (mebibytes as u64) << 20),
-            ..self.engine.options(self.ctx_size.and_then(Count::positive))
+            ..self.reply.options(self.ctx_size)?
         };
         let server = Server::bind(Config {
             host: self.host.clone(),
@@ -114,14 +103,10 @@ impl Serve {
     }
 
     fn load(&self, options: &Options) -> Result<Served> {
-        let (given, path) = (Path::new(self.model.required_name()?), self.model.fetch()?);
+        let (given, path) = (Path::new(self.reply.model.required_name()?), self.reply.model.fetch()?);
         let model = Model::open(&path, options)?;
         terminal::warn(model.warnings());
-        let mut settings = model.settings();
-        self.sampling.apply(&mut settings)?;
-        self.template.apply(&mut settings);
-        self.drafts.apply(&mut settings);
-        settings.max_tokens = self.n_predict.and_then(|count| count.0);
+        let settings = self.reply.settings(&model, self.n_predict)?;
 
         let name = given.file_name().filter(|_| given == path).unwrap_or(given.as_os_str());
         let name = self.alias.clone().unwrap_or_else(|| name.display().to_string());

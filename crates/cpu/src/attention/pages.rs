@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use std::ops::Range;
-use vicugna_program::{CacheShape, PAGE_TOKENS, PageId, Program, Result};
+use vicugna_program::{CacheShape, PAGE_TOKENS, PageId, Program, Result, first_visible};
 
 pub const LINE: usize = PAGE_TOKENS;
 pub type Line<T> = [T; LINE];
@@ -99,7 +99,7 @@ impl Place {
 
     /// The positions that a query at `position` sees.
     pub fn visible(&self, position: usize) -> Range<usize> {
-        self.window.map_or(0, |window| (position + 1).saturating_sub(window))..position + 1
+        first_visible(self.window, position)..position + 1
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vicugna_program::{PAGE_TOKENS, PageId};
+use vicugna_program::{PAGE_TOKENS, PageId, first_visible};
 
 use super::tree::NodeId;
 
@@ -32,7 +32,7 @@ impl Pool {
 
     /// The index, in a sequence's table, of the first page that the row at `position` attends to.
     pub fn first_seen(&self, position: usize) -> usize {
-        self.window.map_or(0, |window| (position + 1).saturating_sub(window)) / PAGE_TOKENS
+        first_visible(self.window, position) / PAGE_TOKENS
     }
 
     /// The most pages that a sequence of any length needs for a step of `rows`.

@@ -1,6 +1,6 @@
 //! Two ways to run the same texts, which must give the same bits.
 
-use crate::{Backend, Chore, Limits, PAGE_TOKENS, PageId, Program, Result, Sequence, Step};
+use crate::{Backend, Chore, Limits, PAGE_TOKENS, PageId, Program, Result, Sequence, Step, first_visible};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 
 /// A step that runs `rows` rows of one new sequence and wants them all. It still lacks its input.
@@ -118,7 +118,7 @@ impl<'a> Shuffler<'a> {
         self.step.chores.push(Chore::Accept { slot: sequence.slot, rows: accepted });
         sequence.position += right;
         for (pool, window) in self.program.pools.iter().enumerate() {
-            let behind = window.map_or(0, |window| (sequence.position + 1).saturating_sub(window)) / PAGE_TOKENS;
+            let behind = first_visible(*window, sequence.position) / PAGE_TOKENS;
             for page in sequence.pages[pool][..behind].iter_mut().filter(|page| **page != PageId::MAX) {
                 self.free_pages[pool].push(std::mem::replace(page, PageId::MAX));
             }

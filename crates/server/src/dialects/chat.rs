@@ -3,7 +3,7 @@
 use axum::response::Response;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
-use vicugna_api::text::{Detokenizer, Parts, ReasoningFilter};
+use vicugna_api::text::{Parts, ReasoningFilter};
 use vicugna_api::{Piece, Summary};
 
 use super::figures::logprobs;
@@ -13,8 +13,8 @@ use crate::body::{Body, off_thread};
 use crate::error::Failure;
 use crate::generation::{Dialect, Generation, respond};
 use crate::guard::Caller;
-use crate::parameters;
 use crate::routes::Ready;
+use crate::{parameters, tokens};
 
 const CHUNK: &str = "chat.completion.chunk";
 /// Enough of a prompt's last tokens to spell a marker and the space after it.
@@ -34,12 +34,9 @@ pub async fn answer(
         }
         let prompt = language.template()?.encode(&language.tokenizer, &messages::chat(&mut body, &settings)?)?;
 
-        let mut detokenizer = Detokenizer::default().showing_control(true);
-        let end = prompt[prompt.len().saturating_sub(PROMPT_END)..]
-            .iter()
-            .map(|&id| detokenizer.push(&language.tokenizer, id));
+        let end = tokens::spell(&model, &prompt[prompt.len().saturating_sub(PROMPT_END)..]);
         let splits = body.take::<String>("reasoning_format")?.map_or(model.splits_reasoning, |format| format != "none");
-        let filter = if splits { ReasoningFilter::after(&String::from_iter(end)) } else { ReasoningFilter::off() };
+        let filter = if splits { ReasoningFilter::after(&end) } else { ReasoningFilter::off() };
 
         let envelope = Envelope::new(model.clone(), &mut body, "chatcmpl", 1)?;
         let generation = Generation::start(&model, &mut body, &[prompt], settings)?;

@@ -6,10 +6,11 @@
 mod foreign;
 mod help;
 pub mod model;
+pub mod reply;
 mod rewrite;
-pub mod sampling;
+mod sampling;
 mod spelling;
-pub mod template;
+mod template;
 
 use std::env;
 use std::ffi::OsString;

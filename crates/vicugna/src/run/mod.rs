@@ -8,11 +8,9 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use clap::Args;
-use vicugna_api::{Model, Options};
+use vicugna_api::Model;
 
-use crate::flags::model::{DraftFlags, EngineFlags, ModelFlags};
-use crate::flags::sampling::SamplingFlags;
-use crate::flags::template::TemplateFlags;
+use crate::flags::reply::ReplyFlags;
 use crate::flags::{Count, usage};
 use crate::terminal::{self, note};
 use conversation::Conversation;
@@ -59,21 +57,13 @@ pub struct Run {
     #[arg(long, aliases = ["!--no-show-timings", "!--log-disable"], env = "LLAMA_ARG_SHOW_TIMINGS")]
     show_timings: Option<bool>,
     #[command(flatten)]
-    model: ModelFlags,
-    #[command(flatten)]
-    template: TemplateFlags,
-    #[command(flatten)]
-    sampling: SamplingFlags,
-    #[command(flatten)]
-    engine: EngineFlags,
-    #[command(flatten)]
-    drafts: DraftFlags,
+    reply: ReplyFlags,
 }
 
 impl Run {
     pub fn execute(self) -> Result<()> {
         // What can be wrong without the model is found before it is downloaded.
-        self.sampling.apply(&mut Default::default())?;
+        self.reply.check()?;
         let system = self.prompt.system()?;
         if system.is_some() && self.conversation == Some(false) {
             return Err(usage("a system prompt needs the chat template, which -no-cnv turns off"));
@@ -94,28 +84,21 @@ impl Run {
     }
 
     fn start(&self, system: Option<String>) -> Result<Conversation> {
-        let options = Options {
-            chat_template: self.template.source()?,
-            ..self.engine.options(self.ctx_size.and_then(Count::positive))
-        };
-        let name = self.model.name().unwrap_or_else(|| {
+        let options = self.reply.options(self.ctx_size)?;
+        let name = self.reply.model.name().unwrap_or_else(|| {
             note(format_args!("no model is named, so this is {DEFAULT_MODEL}"));
             DEFAULT_MODEL.as_ref()
         });
-        let model = Model::open(self.model.fetch_named(name)?, &options)?;
+        let model = Model::open(self.reply.model.fetch_named(name)?, &options)?;
         terminal::warn(model.warnings());
         let is_raw = !self.conversation.unwrap_or(model.has_chat_template() || system.is_some());
         if is_raw && self.conversation.is_none() {
             note("the model has no chat template, so it continues the prompt as raw text");
         }
 
-        let mut settings = model.settings();
-        self.sampling.apply(&mut settings)?;
-        settings.max_tokens = self.n_predict.and_then(|count| count.0);
-        self.drafts.apply(&mut settings);
+        let mut settings = self.reply.settings(&model, self.n_predict)?;
         settings.ignore_eos = self.ignore_eos;
         settings.stop = self.stop.iter().map(|stop| self.prompt.typed(stop)).collect::<Result<_>>()?;
-        self.template.apply(&mut settings);
         let show_speed = self.show_timings != Some(false);
         Ok(Conversation { model, settings, system, turns: Vec::new(), is_raw, show_speed })
     }
