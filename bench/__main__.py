@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import engines, launch, serving
+from bench import embedding, engines, launch, serving, soak
 from bench.accuracy import Accuracy
 from bench.engines import Test
 from bench.llama_cpp import LlamaCpp
@@ -32,7 +32,9 @@ def main(options: Options) -> None:
     report_speed(options, models, vicugna)
     if files := options.files("launch"):
         launch.report(files, models, vicugna.command, options.threads, options.rounds)
-    serving.report(options.files("serve"), models, vicugna.command, options.threads)
+    serving.report(options.files("serve"), models, vicugna.command, options.threads, options.rounds)
+    embedding.report(options.files("embed"), models, vicugna.command, options.threads, options.rounds)
+    soak.report(options.files("soak"), models, vicugna.command, options.threads, options.minutes)
     with TemporaryDirectory(dir=options.cache) as scratch:
         accuracy = Accuracy(models, vicugna.command, options.threads, options.chunks, Path(scratch), options.text)
         if files := options.files("accuracy"):

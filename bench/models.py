@@ -13,6 +13,7 @@ from bench.process import BenchError, note
 from bench.shapes import SHAPES
 
 REPOSITORIES = {f"SmolLM2-{size}": f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ["135M", "360M", "1.7B"]}
+REPOSITORIES["all-MiniLM-L6-v2"] = "sentence-transformers/all-MiniLM-L6-v2"
 ORIGINAL = "BF16"
 
 

@@ -20,6 +20,8 @@ DEFAULT_FILES = {
     "depth": [ModelFile("Qwen3-0.6B", "Q4_K_M")],
     "launch": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "serve": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
+    "embed": [ModelFile("all-MiniLM-L6-v2", "Q8_0")],
+    "soak": [ModelFile("SmolLM2-135M", "Q8_0")],
     "accuracy": [ModelFile("SmolLM2-360M", recipe) for recipe in FORMATS],
     "quantize": [ModelFile("SmolLM2-360M", recipe) for recipe in QUANTIZED],
     "files": TIMED,
@@ -38,6 +40,7 @@ class Options(argparse.Namespace):
     rounds: int
     depth_rounds: int
     all_settings: bool
+    minutes: int
     chunks: int
     text: Path | None
     avx2: bool
@@ -74,6 +77,7 @@ def parse() -> Options:
         (["-d", "--depth"], 4096, "tokens before those decoded in the depth section"),
         (["-r", "--rounds"], 2, "turns that each engine gets at a case"),
         (["--depth-rounds"], 1, "the same in the depth section"),
+        (["--minutes"], 10, "the length of the soak"),
         (["--chunks"], 8, "chunks of 512 tokens for KL divergence"),
     ]:
         add(*flags, type=positive, default=default, metavar="N", help=f"{meaning} (default: {default})")

@@ -1,19 +1,15 @@
 """Whole requests to each server, timed from outside."""
 
-import json
-import socket
 import statistics
-import subprocess
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from http.client import HTTPConnection
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from bench.models import ModelFile, Models
-from bench.process import Argument, BenchError, note
+from bench.process import Argument
+from bench.servers import call, server
 from bench.table import Table, ratio
 
 NOTICE = (
@@ -33,40 +29,48 @@ PLACES = ["Norway", "Peru", "Kenya", "Japan", "Canada", "Egypt", "India", "Italy
 REPLY_TOKENS = 96
 TOGETHER = f"{len(PLACES)} clients together"
 NGRAM = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "3"]
-PATIENCE = 600
+DRAFT_MODEL = ModelFile("SmolLM2-135M", "Q8_0")
 
 
-def report(files: list[ModelFile], models: Models, vicugna: Path, threads: int) -> None:
-    peer: list[Argument] = [models.llama.tool("llama-server"), "-np", len(PLACES), "-kvu"]
+def report(files: list[ModelFile], models: Models, vicugna: Path, threads: int, rounds: int) -> None:
     for file in files:
         flags: list[Argument] = ["-m", models.get(file), "-t", threads, "-c", 4096, "--offline"]
-        with server(vicugna, "serve", *flags) as port:
-            ours, (cold, warm) = speeds(port), turns(port)
-        with server(vicugna, "serve", "--spec-type", "none", *flags) as port:
-            plain = speeds(port)
-        peers = []
-        for setting in [[], NGRAM]:
-            with server(*peer, *setting, *flags) as port:
-                peers.append(speeds(port))
-        columns = ["Requests", "Vicugna", "without drafts", "llama-server", "To llama-server"]
-        table = Table(f"Reply tokens per second of whole requests, {file}", *columns)
-        for name in ours:
-            best = max(speed[name] for speed in peers)
-            table.row(name, *(f"{speed:.1f}" for speed in (ours[name], plain[name], best)), ratio(ours[name], best))
+        ours: list[Argument] = [vicugna, "serve", *flags]
+        peer: list[Argument] = [models.llama.tool("llama-server"), "-np", len(PLACES), "-kvu", *flags]
+        drafter: list[Argument] = ["--spec-type", "draft-simple", "-md", models.get(DRAFT_MODEL)]
+        commands = [ours, [*ours, "--spec-type", "none"], [*ours, *drafter], peer, [*peer, *NGRAM], [*peer, *drafter]]
+        with ExitStack() as servers:
+            ports = [servers.enter_context(server(*command)).port for command in commands]
+            print_speeds(file, ports, rounds)
+            cold, warm = turns(ports[0])
         print(f"\nThe next turn of a long chat starts in {warm:.2f} s, {warm / cold:.1%} of the first's {cold:.1f} s.")
 
 
-def speeds(port: int) -> dict[str, float]:
-    def speed(*questions: str) -> float:
-        start = time.perf_counter()
-        with ThreadPoolExecutor(len(questions)) as clients:
-            replies = list(clients.map(lambda question: ask(port, [question], REPLY_TOKENS), questions))
-        return float(sum(reply["usage"]["completion_tokens"] for reply in replies) / (time.perf_counter() - start))
+def print_speeds(file: ModelFile, ports: list[int], rounds: int) -> None:
+    """The servers take turns, so that a change in the machine's load falls on all alike."""
 
-    ask(port, ["Hello"], 8)
-    alone = {kind: speed(question) for kind, question in KINDS.items()}
-    together = speed(*(f"Tell me about a journey through {place}." for place in PLACES))
-    return {**alone, "geometric mean": statistics.geometric_mean(alone.values()), TOGETHER: together}
+    def medians(*questions: str) -> list[float]:
+        timed = [[speed(port, questions) for port in ports] for _ in range(rounds)]
+        return [statistics.median(own) for own in zip(*timed, strict=True)]
+
+    def row(name: str, speeds: list[float]) -> list[float]:
+        table.row(name, *(f"{speed:.1f}" for speed in speeds), ratio(speeds[0], max(speeds[3:])))
+        return speeds
+
+    for port in ports:
+        ask(port, ["Hello"], 8)
+    columns = ["Requests", "Vicugna", "no drafts", "-md", "llama-server", "n-grams", "-md", "To its best"]
+    table = Table(f"Reply tokens per second of whole requests, {file}", *columns)
+    alone = [row(kind, medians(question)) for kind, question in KINDS.items()]
+    row("geometric mean", [statistics.geometric_mean(own) for own in zip(*alone, strict=True)])
+    row(TOGETHER, medians(*(f"Tell me about a journey through {place}." for place in PLACES)))
+
+
+def speed(port: int, questions: tuple[str, ...]) -> float:
+    start = time.perf_counter()
+    with ThreadPoolExecutor(len(questions)) as clients:
+        replies = list(clients.map(lambda question: ask(port, [question], REPLY_TOKENS, cached=False), questions))
+    return float(sum(reply["usage"]["completion_tokens"] for reply in replies) / (time.perf_counter() - start))
 
 
 def turns(port: int) -> tuple[float, float]:
@@ -81,39 +85,7 @@ def turns(port: int) -> tuple[float, float]:
     return seconds[0], seconds[1]
 
 
-def ask(port: int, texts: list[str], tokens: int) -> Any:
+def ask(port: int, texts: list[str], tokens: int, *, cached: bool = True) -> Any:
     messages = [{"role": ("user", "assistant")[turn % 2], "content": text} for turn, text in enumerate(texts)]
-    return call(port, "/v1/chat/completions", {"messages": messages, "max_tokens": tokens, "temperature": 0})
-
-
-def call(port: int, path: str, body: object = None) -> Any:
-    connection = HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
-    connection.request("POST" if body else "GET", path, json.dumps(body) if body else None)
-    with connection.getresponse() as response:
-        if response.status != 200:
-            raise BenchError(f"{path} answered {response.status}: {response.read().decode()}")
-        return json.load(response)
-
-
-@contextmanager
-def server(*command: Argument) -> Iterator[int]:
-    """Runs a server on loopback, and gives its port once it is ready."""
-    with socket.create_server(("127.0.0.1", 0)) as vacant:
-        port = vacant.getsockname()[1]
-    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    note(f"  {' '.join(words)}")
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env={}) as process:
-        try:
-            while not is_ready(port):
-                if process.poll() is not None:
-                    raise BenchError(f"{words[0]} ended with status {process.returncode}")
-                time.sleep(0.1)
-            yield port
-        finally:
-            process.terminate()
-
-
-def is_ready(port: int) -> bool:
-    with suppress(OSError, BenchError):
-        return bool(call(port, "/health"))
-    return False
+    request = {"messages": messages, "max_tokens": tokens, "temperature": 0, "cache_prompt": cached}
+    return call(port, "/v1/chat/completions", request)

@@ -1,14 +1,19 @@
 //! A model with its tokenizer and template: text in, text out.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::{panic, thread};
 
 use vicugna_engine::Engine;
 
+use crate::formats::Checkpoint;
 use crate::settings::model_sampling;
 use crate::start::Plan;
 use crate::text::{Chat, ChatTemplate, Encoding, Tokenizer};
-use crate::{Info, Language, Message, Options, Reply, Result, Sampling, Service, Settings, Warning, models};
+use crate::{
+    Batch, Info, Language, Message, Options, Prompt, Purpose, Reply, Result, Sampling, Service, Settings, Warning,
+    models, normalize,
+};
 
 /// A loaded model. It keeps no conversation, only a cache: give it the whole history, and it computes what is new.
 ///
@@ -28,7 +33,7 @@ use crate::{Info, Language, Message, Options, Reply, Result, Sampling, Service, 
 /// ```
 pub struct Model {
     engine: Engine,
-    language: Language,
+    language: Arc<Language>,
     sampling: Sampling,
     info: Info,
     warnings: Vec<Warning>,
@@ -51,20 +56,26 @@ impl Model {
     /// Loads a GGUF file or a safetensors folder.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let path = path.as_ref();
-        let checkpoint = models::open(path)?;
-        let mut plan = Plan::new(&checkpoint, options)?;
-        let metadata = checkpoint.metadata;
+        let (mut checkpoint, mut plan) = plan(path, options)?;
+        let metadata = std::mem::take(&mut checkpoint.metadata);
         let sampling = model_sampling(&metadata, &mut plan.warnings);
         let template = options.chat_template.as_deref().map(ChatTemplate::new).transpose()?;
         let (language, engine) = thread::scope(|scope| {
-            let language = scope.spawn(|| Language::new(path, metadata, template));
+            let language =
+                scope.spawn(|| Language::new(path, metadata, template, &options.overrides, plan.is_encoder()));
             let engine = plan.start(true);
             (language.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), engine)
         });
-        let (language, engine) = (language?, engine?);
+        let (language, engine) = (Arc::new(language?), engine?);
+        plan.lock_weights(options, &engine, &checkpoint);
         let Plan { info, mut warnings, .. } = plan;
-        warnings.extend(language.warnings());
+        warnings.extend(language.warnings(info.purpose == Purpose::Generate));
         Ok(Self { engine, language, sampling, info, warnings })
+    }
+
+    /// What [`Model::open`] would choose, found without reading any weights.
+    pub fn measure(path: impl AsRef<Path>, options: &Options) -> Result<Info> {
+        Ok(plan(path.as_ref(), options)?.1.info)
     }
 
     pub fn info(&self) -> &Info {
@@ -91,9 +102,7 @@ impl Model {
 
     /// Starts the assistant's next message. Control tokens that are written in a message stay text.
     pub fn chat(&mut self, messages: &[Message], settings: &Settings) -> Result<Reply<'_>> {
-        let template = self.language.template()?;
-        let chat = Chat { variables: settings.template_variables.clone(), ..Chat::new(messages.to_vec()) };
-        self.generate(template.encode(self.tokenizer(), &chat)?, settings)
+        self.start(self.language.chat_prompt(Chat::new(messages.to_vec()), settings, self.info.context)?, settings)
     }
 
     /// Continues a text as it is, with no template. Control tokens that are written in it are read as such.
@@ -108,6 +117,47 @@ impl Model {
 
     /// Continues exactly these tokens.
     pub fn generate(&mut self, prompt: Vec<u32>, settings: &Settings) -> Result<Reply<'_>> {
-        Reply::start(&mut self.engine, &self.language.tokenizer, prompt, settings)
+        self.start(self.language.raw_prompt(prompt, settings)?, settings)
     }
+
+    /// A vector of length 1 for each text, from a model that embeds.
+    ///
+    /// ```
+    /// let mut model = vicugna_api::Model::open("../models/tests/fixtures/embedder.gguf", &Default::default())?;
+    /// let [sky, crab] = &model.embed(&["A blue sky", "A red crab"])?[..] else { unreachable!() };
+    /// let cosine: f32 = sky.iter().zip(crab).map(|(a, b)| a * b).sum();
+    /// # assert!(cosine < 1.0);
+    /// # Ok::<(), vicugna_api::Error>(())
+    /// ```
+    pub fn embed(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<f32>>> {
+        let tokens = texts.iter().map(|text| self.tokenizer().encode(text.as_ref(), Encoding::PROMPT));
+        let mut vectors = self.compute(Batch::to_embed(&self.info, tokens.collect())?)?;
+        vectors.iter_mut().flat_map(|rows| rows.chunks_mut(self.info.output_width)).for_each(|row| normalize(row, 2));
+        Ok(vectors)
+    }
+
+    /// How well each document answers the query, from a model that ranks.
+    pub fn rank(&mut self, query: &str, documents: &[impl AsRef<str>]) -> Result<Vec<f32>> {
+        Ok(self.compute(Batch::to_rank(&self.info, &self.language, query, documents)?)?.concat())
+    }
+
+    fn start(&mut self, prompt: Prompt, settings: &Settings) -> Result<Reply<'_>> {
+        self.info.expect(Purpose::Generate)?;
+        Reply::start(&mut self.engine, &self.language, prompt, settings)
+    }
+
+    fn compute(&mut self, batch: Batch) -> Result<Vec<Vec<f32>>> {
+        let mut harvest = batch.start(&mut self.engine)?;
+        while !harvest.is_over() && self.engine.step(|id, event| harvest.take(id, event)) {}
+        harvest.cancel(&mut self.engine);
+        harvest.finish()
+    }
+}
+
+fn plan(path: &Path, options: &Options) -> Result<(Checkpoint, Plan)> {
+    // A folder's tokenizer is read beside the weights, unless a draft model's must be compared with it.
+    let mut checkpoint = if options.draft_model.is_some() { crate::open(path)? } else { models::open(path)? };
+    options.overrides.apply(&mut checkpoint.metadata)?;
+    let plan = Plan::new(&checkpoint, options)?;
+    Ok((checkpoint, plan))
 }

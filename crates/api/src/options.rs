@@ -1,6 +1,8 @@
 //! How to load a model, and how it was loaded.
 
-use crate::CacheFormat;
+use std::path::PathBuf;
+
+use crate::{CacheFormat, Error, Overrides, Purpose, Result};
 
 /// The default leaves every choice to the library.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +23,13 @@ pub struct Options {
     pub repack: Option<bool>,
     /// Jinja source that replaces the model's chat template.
     pub chat_template: Option<String>,
+    pub overrides: Overrides,
+    /// A small model with the same vocabulary, which guesses ahead. It changes the speed, and never a reply.
+    pub draft_model: Option<PathBuf>,
+    /// Keeps the weights from being swapped out.
+    pub lock_weights: bool,
+    /// The bytes that the model may plan for. `None` is what is [available](crate::available_memory).
+    pub memory: Option<u64>,
 }
 
 /// A loaded model's sizes, and the choices that were made for it.
@@ -30,15 +39,28 @@ pub struct Info {
     pub family: String,
     pub parameters: u64,
     pub weight_bytes: u64,
-    /// The number of logits.
+    pub purpose: Purpose,
+    /// The number of tokens, with any padding.
     pub vocabulary: usize,
+    /// The numbers in a row of the output: an embedding's, for a model that embeds.
+    pub output_width: usize,
     pub context: usize,
     pub trained_context: usize,
     /// The size of the cache when it is full. Memory is taken as it fills.
     pub cache_bytes: u64,
+    /// The most that the model can come to take, with its cache and its draft model.
+    pub memory_bytes: u64,
     pub step_rows: usize,
     pub slots: usize,
     pub threads: usize,
     pub instruction_set: &'static str,
     pub repacked: bool,
+}
+
+impl Info {
+    /// Any pooling counts as embedding.
+    pub fn expect(&self, wanted: Purpose) -> Result<()> {
+        let is_met = std::mem::discriminant(&self.purpose) == std::mem::discriminant(&wanted);
+        if is_met { Ok(()) } else { Err(Error::WrongPurpose { wanted: wanted.verb(), loaded: self.purpose }) }
+    }
 }

@@ -8,7 +8,7 @@ use vicugna_engine::{Accepted, Engine, JobId};
 
 use crate::text::Tokenizer;
 use crate::transcript::Transcript;
-use crate::{Finish, Result, Settings, Summary};
+use crate::{Finish, Language, Prompt, Result, Settings, Summary};
 
 /// The pieces of a reply's text, none of them empty. The model works only while the next is asked for, and dropping
 /// the reply cancels it.
@@ -24,12 +24,12 @@ pub struct Reply<'a> {
 impl<'a> Reply<'a> {
     pub(crate) fn start(
         engine: &'a mut Engine,
-        tokenizer: &'a Tokenizer,
-        prompt: Vec<u32>,
+        language: &'a Arc<Language>,
+        prompt: Prompt,
         settings: &Settings,
     ) -> Result<Self> {
-        let mut transcript = Transcript::new(prompt.len(), settings);
-        let Accepted { id, seed } = engine.generate(settings.request(prompt, tokenizer)?)?;
+        let (mut transcript, tokenizer) = (Transcript::new(&prompt, settings), &language.tokenizer);
+        let Accepted { id, seed } = engine.generate(prompt.request(settings, language)?)?;
         transcript.summary.seed = seed;
         Ok(Self { engine, id, tokenizer, transcript, interrupt: settings.interrupt.clone() })
     }

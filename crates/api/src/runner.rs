@@ -1,10 +1,10 @@
 //! A model without its tokenizer: token ids in, and time or logits out.
 
-use vicugna_engine::{Engine, Event, JobId};
+use vicugna_engine::{Engine, Event, JobId, Scored};
 
 use crate::formats::Checkpoint;
 use crate::start::Plan;
-use crate::{Info, Options, Result, Warning};
+use crate::{Info, Options, Purpose, Result, Warning};
 
 /// Runs tokens through the same engine as a [`Model`](crate::Model), with no sampling and no prefix cache.
 ///
@@ -36,9 +36,13 @@ pub struct Runner {
 }
 
 impl Runner {
+    /// [`Options::overrides`] are not applied: change the checkpoint's metadata instead.
     pub fn new(checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
-        let plan = Plan::new(checkpoint, options)?;
-        Ok(Self { engine: plan.start(false)?, fed: None, info: plan.info, warnings: plan.warnings })
+        let mut plan = Plan::new(checkpoint, options)?;
+        plan.info.expect(Purpose::Generate)?;
+        let engine = plan.start(false)?;
+        plan.lock_weights(options, &engine, checkpoint);
+        Ok(Self { engine, fed: None, info: plan.info, warnings: plan.warnings })
     }
 
     pub fn info(&self) -> &Info {
@@ -69,14 +73,14 @@ impl Runner {
         if let Some(id) = self.fed.take() {
             self.engine.cancel(id);
         }
-        self.engine.score(tokens.to_vec(), from)?;
+        self.engine.score(Scored { tokens: tokens.to_vec(), from, ..Scored::default() })?;
         self.run(each)
     }
 
     fn run(&mut self, mut each: impl FnMut(usize, &[f32])) -> Result<()> {
         let mut failure = None;
         while self.engine.step(|_, event| match event {
-            Event::Logits { position, logits } => each(position, logits),
+            Event::Row { position, values } => each(position, values),
             Event::Done(Err(error)) => (failure, self.fed) = (Some(error), None),
             _ => {}
         }) {}

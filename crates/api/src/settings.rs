@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
-use vicugna_engine::{Request, Reuse};
+use vicugna_engine::Reuse;
 
 use crate::formats::Metadata;
 use crate::text::{Encoding, Tokenizer};
-use crate::{InvalidSetting, Mirostat, Sampling, Stage, Warning, engine};
+use crate::{Grammar, InvalidSetting, Mirostat, Sampling, Stage, Warning};
 
 const LONGEST_BREAKER: usize = 40;
 const MOST_BREAKERS: usize = 64;
@@ -20,11 +21,23 @@ pub struct Settings {
     pub max_tokens: Option<usize>,
     /// The reply ends before the first of these that it would contain.
     pub stop: Vec<String>,
+    /// The reply ends before a further line that is indented by fewer characters.
+    pub min_indent: usize,
+    /// The reply ends with the first line that it completes after this much time.
+    pub line_deadline: Option<Duration>,
+    /// What the answer must look like.
+    pub grammar: Option<Grammar>,
+    /// The most tokens that a model may think for.
+    pub reasoning_budget: Option<usize>,
+    /// Whether thinking counts as content, for [`Prompt::parser`](crate::Prompt::parser) and for the grammar.
+    pub keeps_reasoning: bool,
+    /// Makes room in a full context by dropping old tokens, but never the system prompt or this many first ones.
+    pub context_shift: Option<usize>,
     /// Bans the tokens that end a reply.
     pub ignore_eos: bool,
     /// Strings across which the DRY sampler sees no repetition: at most 64, of up to 40 bytes each.
     pub dry_breakers: Vec<String>,
-    /// The most tokens that a step may guess ahead, from the text so far. They change the speed, and never the reply.
+    /// The most tokens that a step may guess ahead. They change the speed, and never the reply.
     pub most_drafted: usize,
     /// Gives each [`Piece`](crate::Piece) its log-probability, and those of this many of the likeliest tokens.
     pub logprobs: Option<usize>,
@@ -41,6 +54,12 @@ impl Default for Settings {
             sampling: Sampling::default(),
             max_tokens: None,
             stop: Vec::new(),
+            min_indent: 0,
+            line_deadline: None,
+            grammar: None,
+            reasoning_budget: None,
+            keeps_reasoning: true,
+            context_shift: None,
             ignore_eos: false,
             dry_breakers: ["\n", ":", "\"", "*"].map(String::from).to_vec(),
             most_drafted: 15,
@@ -52,21 +71,8 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
-    pub(crate) fn request(&self, prompt: Vec<u32>, tokenizer: &Tokenizer) -> engine::Result<Request> {
-        let (mut sampling, end_tokens) = (self.sampling.clone(), tokenizer.end_tokens().to_vec());
-        if self.ignore_eos {
-            sampling.logit_bias.extend(end_tokens.iter().map(|&token| (token, f32::NEG_INFINITY)));
-        }
-        let dry_breakers =
-            if sampling.runs(Stage::Dry) { spellings(&self.dry_breakers, tokenizer)? } else { Vec::new() };
-        let Self { max_tokens, most_drafted, logprobs, reuse, .. } = *self;
-        Ok(Request { prompt, sampling, max_tokens, end_tokens, dry_breakers, most_drafted, logprobs, reuse })
-    }
-}
-
 /// The runs of tokens that spell a breaker: a token that contains it, or one that ends with its start, then the rest.
-fn spellings(breakers: &[String], tokenizer: &Tokenizer) -> Result<Vec<Vec<u32>>, InvalidSetting> {
+pub(crate) fn breaker_spellings(breakers: &[String], tokenizer: &Tokenizer) -> Result<Vec<Vec<u32>>, InvalidSetting> {
     if breakers.len() > MOST_BREAKERS {
         return Err(InvalidSetting::new("the number of DRY breakers", "at most 64", breakers.len()));
     }

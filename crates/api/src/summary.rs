@@ -14,6 +14,8 @@ pub struct Summary {
     /// With those that came from the cache.
     pub prompt_tokens: usize,
     pub cached_tokens: usize,
+    /// Those that [`Settings::context_shift`](crate::Settings::context_shift) has dropped, before or during the reply.
+    pub dropped_tokens: usize,
     /// The guessed tokens that were tried, and those of them that were right.
     pub drafted_tokens: usize,
     pub accepted_tokens: usize,
@@ -28,7 +30,7 @@ pub enum Finish {
     EndOfTurn,
     /// This stop string came up.
     Stop(String),
-    /// The reply has `max_tokens` tokens.
+    /// The reply has `max_tokens` tokens, or has met a limit on its lines.
     Length,
     /// The prompt and the reply fill the context. OpenAI's name for this is also `length`.
     ContextFull,

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use crate::engine::{self, Event, Logprobs};
+use crate::lines::LineLimits;
 use crate::text::{Detokenizer, StopFilter, Tokenizer};
-use crate::{Finish, Settings, Summary};
+use crate::{Finish, Prompt, Settings, Summary};
 
 /// A token, and the text that it makes certain. Text that was held back to the end comes with no token.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +19,7 @@ pub struct Piece {
 pub struct Transcript {
     detokenizer: Detokenizer,
     stops: StopFilter,
+    lines: LineLimits,
     pub summary: Summary,
     /// `None` while it runs.
     pub outcome: Option<engine::Result<()>>,
@@ -26,11 +28,16 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn new(prompt_tokens: usize, settings: &Settings) -> Self {
+    pub fn new(prompt: &Prompt, settings: &Settings) -> Self {
         Self {
             detokenizer: Detokenizer::default(),
             stops: StopFilter::new(&settings.stop),
-            summary: Summary { prompt_tokens, ..Summary::default() },
+            lines: LineLimits::new(settings),
+            summary: Summary {
+                prompt_tokens: prompt.tokens.len(),
+                dropped_tokens: prompt.dropped_tokens,
+                ..Summary::default()
+            },
             outcome: None,
             has_started: false,
             is_past_prompt: false,
@@ -47,12 +54,15 @@ impl Transcript {
                 self.summary.accepted_tokens += accepted;
             }
             Event::Token(token, logprobs) => {
-                let text = self.stops.push(&self.detokenizer.push(tokenizer, token));
-                self.summary.tokens.push(token);
-                self.summary.text += &text;
-                if let Some(stop) = self.stops.matched() {
+                let mut text = self.stops.push(&self.detokenizer.push(tokenizer, token));
+                if let Some(end) = self.lines.end_in(&text, self.summary.reply_time) {
+                    text.truncate(end);
+                    (self.summary.finish, self.outcome) = (Finish::Length, Some(Ok(())));
+                } else if let Some(stop) = self.stops.matched() {
                     (self.summary.finish, self.outcome) = (Finish::Stop(stop.to_owned()), Some(Ok(())));
                 }
+                self.summary.tokens.push(token);
+                self.summary.text += &text;
                 return Some(Piece { text, token: Some(token), logprobs });
             }
             Event::Done(Ok(engine::Finish::End(token))) => {
@@ -62,7 +72,8 @@ impl Transcript {
             Event::Done(Ok(engine::Finish::Length)) => return self.end(Finish::Length),
             Event::Done(Ok(engine::Finish::ContextFull)) => return self.end(Finish::ContextFull),
             Event::Done(Err(error)) => self.outcome = Some(Err(error)),
-            Event::Logits { .. } => {}
+            Event::Shifted { dropped } => self.summary.dropped_tokens += dropped,
+            Event::Row { .. } => {}
         }
         None
     }

@@ -22,6 +22,8 @@ pub enum Warning {
         key: String,
         problem: String,
     },
+    /// Why the weights could not be locked in memory.
+    NotLocked(String),
     Text(text::Warning),
 }
 
@@ -38,6 +40,9 @@ impl fmt::Display for Warning {
                 )
             }
             Self::IgnoredDefault { key, problem } => write!(f, "the model's `{key}` is ignored: {problem}"),
+            Self::NotLocked(cause) => {
+                write!(f, "cannot lock the weights in memory: {cause}; `ulimit -l` sets the limit")
+            }
             Self::Text(warning) => warning.fmt(f),
         }
     }

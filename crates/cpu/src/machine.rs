@@ -109,6 +109,10 @@ impl<I: Isa> Interpreter for Machine<I> {
         values.read(program.output).clone_into(output);
         Ok(())
     }
+
+    fn lock_weights(&self) -> std::io::Result<()> {
+        self.shared.multiplier.lock_weights()
+    }
 }
 
 impl<I: Isa> Shared<I> {
@@ -135,8 +139,9 @@ impl<I: Isa> Shared<I> {
         let (y, width) = (&mut *values.write(output), shape.width);
         match (&node.op, prepared) {
             (Op::Input, _) => y.copy_from_slice(&step.rows),
-            (Op::Embed(table), _) => {
-                pool.for_rows(y, width, |row, y| table.format().dequantize(table.row(step.tokens[row] as usize), y));
+            (Op::Embed(table, index), _) => {
+                let entries: SmallVec<[usize; 64]> = step.entries(*index).collect();
+                pool.for_rows(y, width, |row, y| table.format().dequantize(table.row(entries[row]), y));
             }
             (Op::Norm(norm), _) => pool.for_rows(y, width, |_, y| rowwise::norm(isa, norm, y)),
             (Op::Rope(rope), &mut Prepared::Rope(angles)) => {

@@ -28,6 +28,14 @@ impl<T: Pod> Memory<T> {
         let start = map.as_ptr().align_offset(alignment);
         Ok(Self { map, bytes: start..start + bytes, items: PhantomData })
     }
+
+    /// Keeps it from being swapped out.
+    pub fn lock(&self) -> std::io::Result<()> {
+        #[cfg(unix)]
+        return self.map.lock();
+        #[cfg(not(unix))]
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
 }
 
 impl<T: Pod> Deref for Memory<T> {

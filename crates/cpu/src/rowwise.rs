@@ -9,24 +9,32 @@ pub fn norm<I: Isa>(isa: I, norm: &Norm, row: &mut [f32]) {
         #[inline(always)]
         || {
             for run in row.chunks_exact_mut(norm.weight.len()) {
-                let factor = 1.0 / (sum_of_squares(isa, run) / run.len() as f32 + norm.epsilon).sqrt();
+                if norm.centers {
+                    let mean = sum(isa, run, |_| Floats::splat(isa, 1.0)) / run.len() as f32;
+                    run.iter_mut().for_each(|x| *x -= mean);
+                }
+                let factor = 1.0 / (sum(isa, run, |x| x) / run.len() as f32 + norm.epsilon).sqrt();
                 run.iter_mut().zip(&*norm.weight).for_each(|(x, weight)| *x = *x * factor * weight);
+                if let Some(bias) = &norm.bias {
+                    run.iter_mut().zip(&**bias).for_each(|(x, bias)| *x += bias);
+                }
             }
         },
     );
 }
 
+/// `Σ x * factor(x)`.
 #[inline(always)]
-fn sum_of_squares<I: Isa>(isa: I, values: &[f32]) -> f32 {
+fn sum<I: Isa>(isa: I, values: &[f32], factor: impl Fn(Floats<I>) -> Floats<I>) -> f32 {
     let (mut sums, fours) = ([Floats::splat(isa, 0.0); 4], values.chunks_exact(4 * I::LANES));
     for values in fours.remainder().chunks(I::LANES) {
         let x = Floats::load(isa, &padded::<MOST_LANES>(values));
-        sums[0] = x.mul_add(x, sums[0]);
+        sums[0] = x.mul_add(factor(x), sums[0]);
     }
     for four in fours {
         for (sum, values) in sums.iter_mut().zip(four.chunks_exact(I::LANES)) {
             let x = Floats::load(isa, values);
-            *sum = x.mul_add(x, *sum);
+            *sum = x.mul_add(factor(x), *sum);
         }
     }
     (sums[0] + sums[1] + (sums[2] + sums[3])).sum()
@@ -67,7 +75,22 @@ pub fn rope<I: Isa>(isa: I, rope: &Rope, turns: &[f32], row: &mut [f32]) {
 pub fn activate<I: Isa>(activation: Activation, x: Floats<I>) -> Floats<I> {
     match activation {
         Activation::Silu => x / ((x * -1.0).exp() + 1.0),
+        Activation::Gelu => x.at_least(Floats::splat(x.0, 0.0)) - x.abs() * normal_tail(x.abs()),
+        Activation::Tanh => Floats::splat(x.0, -2.0) / ((x + x).exp() + 1.0) + 1.0,
     }
+}
+
+/// The chance that a standard normal value exceeds `x ≥ 0`, to 1e-7 (Abramowitz and Stegun, 26.2.17).
+#[inline(always)]
+fn normal_tail<I: Isa>(x: Floats<I>) -> Floats<I> {
+    const SERIES: [f32; 5] = [1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_53];
+    const DENSITY_AT_ZERO: f32 = 0.398_942_3;
+    let t = Floats::splat(x.0, 1.0) / x.mul_add(Floats::splat(x.0, 0.231_641_9), Floats::splat(x.0, 1.0));
+    let mut series = Floats::splat(x.0, SERIES[0] * DENSITY_AT_ZERO);
+    for coefficient in &SERIES[1..] {
+        series = series.mul_add(t, Floats::splat(x.0, coefficient * DENSITY_AT_ZERO));
+    }
+    series * t * (x * x * -0.5).exp()
 }
 
 /// An expression is evaluated for this many columns at a time.

@@ -2,13 +2,14 @@
 
 use std::time::Instant;
 
-use vicugna_program::{Backend, Executor, Limits, PAGE_TOKENS, Program};
+use vicugna_program::{Backend, Executor, Index, Limits, PAGE_TOKENS, Program};
 
-use crate::job::{Goal, Job};
+use crate::drafts::Drafter;
+use crate::job::{Goal, Job, SCORED_ROWS};
 use crate::reply::Reply;
 use crate::sampling::{Candidates, Sampler};
 use crate::scheduler::Scheduler;
-use crate::{Accepted, Error, Event, InvalidSetting, JobId, Request, Result, Reuse};
+use crate::{Accepted, Error, Event, Finish, InvalidSetting, JobId, Request, Result, Reuse, Scored};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Config {
@@ -29,7 +30,8 @@ impl Default for Config {
 /// A compiled program, its cache and a queue of jobs. It has no thread: work happens in [`Engine::step`].
 pub struct Engine {
     executor: Box<dyn Executor>,
-    scheduler: Scheduler,
+    pub(crate) scheduler: Scheduler,
+    drafter: Option<Box<Drafter>>,
     /// Room to sample in, which all jobs share.
     candidates: Candidates,
     context: usize,
@@ -37,19 +39,22 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Compiles a program that takes tokens and gives logits.
+    /// Compiles a program that takes tokens. Replies need one that gives logits.
     pub fn new(backend: &dyn Backend, program: &Program, config: Config) -> Result<Self> {
         let Limits { rows, pages, slots, .. } = config.limits;
         let sizes = [("the context", config.context.min(pages)), ("a step's rows", rows), ("the slots", slots)];
         if let Some((name, size)) = sizes.into_iter().find(|&(_, size)| size == 0) {
             return Err(InvalidSetting::new(name, "at least 1", size).into());
         }
+        let positions = program.table_len(Index::Position).unwrap_or(usize::MAX);
+        let whole = if program.is_bidirectional() { rows } else { usize::MAX };
         Ok(Self {
+            drafter: None,
             executor: backend.compile(program, config.limits)?,
             scheduler: Scheduler::new(program, config),
             candidates: Candidates::default(),
-            context: config.context.min(pages.saturating_mul(PAGE_TOKENS)),
-            vocabulary: program.output_width(),
+            context: config.context.min(pages.saturating_mul(PAGE_TOKENS)).min(positions).min(whole),
+            vocabulary: program.table_len(Index::Token).unwrap_or(0),
         })
     }
 
@@ -58,25 +63,41 @@ impl Engine {
         self.context
     }
 
-    /// Queues a request for a reply.
-    pub fn generate(&mut self, request: Request) -> Result<Accepted> {
-        let Request { prompt, sampling, max_tokens, end_tokens, dry_breakers, most_drafted, logprobs, reuse } = request;
-        self.check_prompt(&prompt)?;
-        self.check_vocabulary(sampling.logit_bias.iter().map(|&(token, _)| token))?;
-        let sampler = Sampler::new(sampling, dry_breakers, self.vocabulary)?;
-        let seed = sampler.seed();
-        // The last token of a full context is sampled but never computed.
-        let (left, room) = (max_tokens.unwrap_or(usize::MAX), self.context + 1 - prompt.len());
-        let (guess, record) = Default::default();
-        let goal =
-            Goal::Reply(Box::new(Reply { sampler, left, room, end_tokens, most_drafted, logprobs, guess, record }));
-        Ok(Accepted { id: self.scheduler.add(prompt, goal, reuse), seed })
+    /// Lets a smaller model of the same vocabulary guess ahead.
+    pub fn draft_with(&mut self, drafter: Engine) {
+        self.drafter = Some(Box::new(Drafter::new(drafter)));
     }
 
-    /// Queues a text whose logits are wanted after each position from `from` on.
-    pub fn score(&mut self, tokens: Vec<u32>, from: usize) -> Result<JobId> {
+    /// See [`Executor::lock_weights`].
+    pub fn lock_weights(&self) -> std::io::Result<()> {
+        self.executor.lock_weights()
+    }
+
+    /// Queues a request for a reply.
+    pub fn generate(&mut self, request: Request) -> Result<Accepted> {
+        self.check_prompt(&request.prompt)?;
+        self.check_vocabulary(request.sampling.logit_bias.iter().map(|&(token, _)| token))?;
+        let mut sampler = Sampler::new(request.sampling, request.dry_breakers, self.vocabulary)?;
+        sampler.lexicon = request.lexicon;
+        let seed = sampler.seed();
+        let reply = Reply {
+            left: request.max_tokens.unwrap_or(usize::MAX),
+            // The last token of a full context is sampled but never computed.
+            room: self.context + 1 - request.prompt.len(),
+            end_tokens: request.end_tokens,
+            most_drafted: request.most_drafted,
+            logprobs: request.logprobs,
+            constraint: request.constraint,
+            shift_keeps: request.shift_keeps,
+            ..Reply::new(sampler)
+        };
+        Ok(Accepted { id: self.scheduler.add(request.prompt, Goal::Reply(Box::new(reply)), request.reuse), seed })
+    }
+
+    pub fn score(&mut self, Scored { tokens, from, second_text, reuse }: Scored) -> Result<JobId> {
         self.check_prompt(&tokens)?;
-        Ok(self.scheduler.add(tokens, Goal::Score { from }, Reuse::default()))
+        let rows = if self.scheduler.is_bidirectional { usize::MAX } else { SCORED_ROWS };
+        Ok(self.scheduler.add(tokens, Goal::Score { from, rows, second_text }, reuse))
     }
 
     /// Opens an empty sequence whose tokens the caller chooses. Its steps cost what a reply's do, less the sampling.
@@ -109,6 +130,11 @@ impl Engine {
 
     /// Runs one step and tells what came of it. Returns false if there was nothing to run.
     pub fn step(&mut self, mut tell: impl FnMut(JobId, Event)) -> bool {
+        if let Some(drafter) = &mut self.drafter
+            && let Some((replies, costs)) = self.scheduler.replies()
+        {
+            drafter.guess(replies, costs, self.vocabulary);
+        }
         let (step, members) = self.scheduler.plan();
         if members.is_empty() {
             return false;
@@ -129,7 +155,11 @@ impl Engine {
                 self.scheduler.advance(id, sequence);
                 outcome
             });
-            if let Some(outcome) = outcome.transpose() {
+            if matches!(outcome, Ok(Some(Finish::ContextFull)))
+                && let Some(dropped) = self.scheduler.shift(id)
+            {
+                tell(id, Event::Shifted { dropped });
+            } else if let Some(outcome) = outcome.transpose() {
                 let is_sound = !matches!(outcome, Err(Error::BrokenLogits { .. } | Error::Backend(_)));
                 self.scheduler.remove(id, is_sound);
                 tell(id, Event::Done(outcome));
@@ -142,7 +172,7 @@ impl Engine {
         self.scheduler.job(id).filter(|job| matches!(job.goal, Goal::Follow)).ok_or(Error::NotOpen(id))
     }
 
-    fn check_prompt(&self, tokens: &[u32]) -> Result<()> {
+    pub(crate) fn check_prompt(&self, tokens: &[u32]) -> Result<()> {
         if tokens.is_empty() {
             return Err(Error::EmptyPrompt);
         }

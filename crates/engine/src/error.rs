@@ -24,6 +24,8 @@ pub enum Error {
     BrokenLogits { position: usize },
     #[error("every token is banned at position {position}")]
     NoCandidate { position: usize },
+    #[error("the reply cannot be held to its grammar: {0}")]
+    Constraint(String),
     /// Shared, since it ends every request of the step.
     #[error(transparent)]
     Backend(Arc<vicugna_program::Error>),

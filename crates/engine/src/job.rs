@@ -33,9 +33,11 @@ pub struct Seat {
 
 pub enum Goal {
     Reply(Box<Reply>),
-    /// Report the logits of the positions from `from` on.
+    /// Report the rows of the positions from `from` on, at most `rows` of them in a step.
     Score {
         from: usize,
+        rows: usize,
+        second_text: Option<usize>,
     },
     /// Compute whatever the caller appends.
     Follow,
@@ -50,14 +52,19 @@ impl Job {
     pub fn first_wanted(&self) -> usize {
         let last = self.tokens.len().saturating_sub(1);
         match self.goal {
-            Goal::Score { from } => from.min(last),
+            Goal::Score { from, .. } => from.min(last),
             Goal::Reply(_) | Goal::Follow => last,
         }
     }
 
     /// The positions that the job would like its next step to compute.
     pub fn pending(&self) -> Range<usize> {
-        self.computed()..self.tokens.len().min(self.first_wanted() + SCORED_ROWS)
+        let rows = if let Goal::Score { rows, .. } = self.goal { rows } else { 1 };
+        self.computed()..self.tokens.len().min(self.first_wanted().saturating_add(rows))
+    }
+
+    pub fn second_text(&self) -> Option<usize> {
+        if let Goal::Score { second_text, .. } = self.goal { second_text } else { None }
     }
 
     /// What its rows must report, with `drafted` guesses after its tokens.
@@ -82,12 +89,12 @@ impl Job {
             Goal::Reply(reply) if !rows.is_empty() => {
                 reply.extend(&mut self.tokens, rows.map(|row| Logits::of(outputs, row)), candidates, tell)
             }
-            Goal::Score { from } => {
+            Goal::Score { from, .. } => {
                 for (row, position) in rows.zip(sequence.positions(RowSet::Wanted)) {
-                    let logits = outputs.row(row);
-                    Logits::All(logits).check(position)?;
+                    let values = outputs.row(row);
+                    Logits::All(values).check(position)?;
                     if position >= *from {
-                        tell(Event::Logits { position, logits });
+                        tell(Event::Row { position, values });
                         *from = position + 1;
                     }
                 }

@@ -20,6 +20,7 @@
 //! ```
 
 mod cache;
+mod constraint;
 mod drafts;
 mod engine;
 mod error;
@@ -29,8 +30,9 @@ mod request;
 mod sampling;
 mod scheduler;
 
+pub use constraint::Constraint;
 pub use engine::{Config, Engine};
 pub use error::{Error, InvalidSetting, Result};
 pub use job::SCORED_ROWS;
-pub use request::{Accepted, Event, Finish, JobId, Logprobs, Request, Reuse};
-pub use sampling::{Mirostat, Sampling, Stage};
+pub use request::{Accepted, Event, Finish, JobId, Logprobs, Request, Reuse, Scored};
+pub use sampling::{Lexicon, Mirostat, Sampling, Stage};

@@ -1,9 +1,11 @@
 //! What is asked of the engine, and what it tells back.
 
-use crate::{Result, Sampling};
+use std::sync::Arc;
+
+use crate::{Constraint, Lexicon, Result, Sampling};
 
 /// A prompt to continue.
-#[derive(Clone, Debug, Default)]
+#[derive(Default)]
 pub struct Request {
     pub prompt: Vec<u32>,
     pub sampling: Sampling,
@@ -17,6 +19,22 @@ pub struct Request {
     pub most_drafted: usize,
     /// Asks for each token's log-probability, and for those of this many of the likeliest.
     pub logprobs: Option<usize>,
+    pub reuse: Reuse,
+    pub constraint: Option<Box<dyn Constraint>>,
+    /// The infill sampler does nothing without it.
+    pub lexicon: Option<Arc<dyn Lexicon>>,
+    /// When the context is full, the reply goes on with this many first tokens and the later half of the rest.
+    pub shift_keeps: Option<usize>,
+}
+
+/// A text whose output rows are wanted: logits, or an embedding model's states.
+#[derive(Clone, Debug, Default)]
+pub struct Scored {
+    pub tokens: Vec<u32>,
+    /// The first position that is wanted.
+    pub from: usize,
+    /// In a pair of texts, the position where the second starts.
+    pub second_text: Option<usize>,
     pub reuse: Reuse,
 }
 
@@ -57,8 +75,10 @@ pub enum Event<'a> {
     Token(u32, Option<Logprobs>),
     /// A step tried this many guessed tokens, and the first `accepted` of them were right.
     Drafted { tried: usize, accepted: usize },
-    /// The logits that follow a position of a [scored](crate::Engine::score) text.
-    Logits { position: usize, logits: &'a [f32] },
+    /// The context was full, and this many of its tokens were dropped.
+    Shifted { dropped: usize },
+    /// The output at a position of a [`Scored`] text.
+    Row { position: usize, values: &'a [f32] },
     /// The job's last event.
     Done(Result<Finish>),
 }

@@ -4,6 +4,7 @@
 //! under way come first, and prompts fill the rest, cut where the step is full. When pages run short, the youngest job
 //! gives up its own and is computed again later. The oldest can always go on, because the pages hold a whole context.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -19,12 +20,13 @@ const ROWS_BESIDE_A_REPLY: usize = 64;
 
 pub struct Scheduler {
     /// Oldest first.
-    jobs: Vec<Job>,
+    jobs: VecDeque<Job>,
     cache: Cache,
     costs: Costs,
     free_slots: Vec<usize>,
     step_rows: usize,
     is_recurrent: bool,
+    pub is_bidirectional: bool,
     next_id: u64,
 }
 
@@ -37,25 +39,33 @@ struct Share {
 
 impl Scheduler {
     pub fn new(program: &Program, Config { limits, share_prefixes, .. }: Config) -> Self {
-        let is_recurrent = program.is_recurrent();
+        let (is_recurrent, is_bidirectional) = (program.is_recurrent(), program.is_bidirectional());
         Self {
-            jobs: Vec::new(),
-            cache: Cache::new(&program.pools, limits, share_prefixes && !is_recurrent),
+            jobs: VecDeque::new(),
+            cache: Cache::new(&program.pools, limits, share_prefixes && !is_recurrent && !is_bidirectional),
             costs: Costs::default(),
             free_slots: (0..limits.slots).rev().collect(),
             step_rows: limits.rows,
             is_recurrent,
+            is_bidirectional,
             next_id: 0,
         }
     }
 
     pub fn add(&mut self, tokens: Vec<u32>, goal: Goal, reuse: Reuse) -> JobId {
         self.next_id += 1;
-        self.jobs.push_mut(Job { id: JobId(self.next_id), tokens, goal, reuse, seat: None, started: false }).id
+        self.jobs.push_back(Job { id: JobId(self.next_id), tokens, goal, reuse, seat: None, started: false });
+        JobId(self.next_id)
     }
 
     pub fn job(&mut self, id: JobId) -> Option<&mut Job> {
         self.index(id).map(|index| &mut self.jobs[index])
+    }
+
+    /// The running jobs, if each needs just its next token, and what steps cost.
+    pub fn replies(&mut self) -> Option<(Vec<&mut Job>, &Costs)> {
+        let running: Vec<_> = self.jobs.iter_mut().filter(|job| job.seat.is_some()).collect();
+        running.iter().all(|job| job.pending().len() == 1).then_some((running, &self.costs))
     }
 
     /// The next step, and the job behind each of its sequences.
@@ -73,6 +83,7 @@ impl Scheduler {
             if let Goal::Reply(reply) = &job.goal {
                 step.tokens.extend_from_slice(&reply.guess.tokens[..*drafted]);
             }
+            let second_text = job.second_text();
             let Seat { lease, slot, accepted } = job.seat.as_mut().expect("a job with a share is seated");
             step.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
             let (position, rows) = (positions.start, positions.len() + drafted);
@@ -83,6 +94,7 @@ impl Scheduler {
                 proposed: *drafted,
                 pages: lease.tables(),
                 slot: *slot,
+                second_text,
             });
         }
         (step, shares.iter().map(|share| self.jobs[share.index].id).collect())
@@ -97,7 +109,8 @@ impl Scheduler {
             let is_prompt = self.jobs[index].pending().len() > 1;
             let allowed =
                 if has_reply && is_prompt { room.min(ROWS_BESIDE_A_REPLY.saturating_sub(prompt_rows)) } else { room };
-            if allowed == 0 || !self.seat(index, chores) {
+            let least = if self.is_bidirectional { self.jobs[index].tokens.len() } else { 1 };
+            if allowed < least || !self.seat(index, chores) {
                 break;
             }
             let pending = self.jobs[index].pending();
@@ -165,6 +178,19 @@ impl Scheduler {
             self.unseat(index, true);
         }
         self.jobs[index].tokens.truncate(length);
+    }
+
+    /// Makes room in a reply's full context, if it allows that, and returns how many tokens it has lost. Those that
+    /// move are computed again, so the reply goes on exactly as from a prompt without the lost ones.
+    pub fn shift(&mut self, id: JobId) -> Option<usize> {
+        let index = self.index(id)?;
+        let Goal::Reply(reply) = &mut self.jobs[index].goal else { return None };
+        let kept = reply.shift_keeps?;
+        self.unseat(index, true);
+        let Job { tokens, goal: Goal::Reply(reply), .. } = &mut self.jobs[index] else { return None };
+        let kept = kept.min(tokens.len() * 3 / 4).min(tokens.len() - 2);
+        reply.room = tokens.drain(kept..kept + (tokens.len() - kept) / 2).len();
+        Some(reply.room)
     }
 
     /// Forgets a job. Unless it `is_sound`, the cache also forgets everything that the job read or wrote.

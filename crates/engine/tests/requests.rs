@@ -1,10 +1,10 @@
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use std::collections::BTreeMap;
 use vicugna_cpu::{Cpu, Options};
-use vicugna_engine::{Config, Engine, Error, Event, Finish, JobId, Logprobs, Request, Reuse, Sampling};
+use vicugna_engine::{Config, Constraint, Engine, Error, Event, Finish, JobId, Logprobs, Request, Reuse, Sampling};
 use vicugna_formats::{Format, Tensor};
 use vicugna_program::conformance::{Precision, hybrid_model};
-use vicugna_program::{Builder, Limits, Program};
+use vicugna_program::{Backend, Builder, Executor, Limits, Outputs, Program, Step, Ticket};
 
 /// The token whose embedding is NaN.
 const POISON: u32 = 49;
@@ -36,12 +36,24 @@ fn request(prompt: Vec<u32>, seed: u32, max_tokens: usize) -> Request {
     Request { prompt, sampling, max_tokens: Some(max_tokens), ..Request::default() }
 }
 
+fn copy(request: &Request) -> Request {
+    let Request { max_tokens, logprobs, .. } = *request;
+    Request {
+        prompt: request.prompt.clone(),
+        sampling: request.sampling.clone(),
+        max_tokens,
+        logprobs,
+        ..Request::default()
+    }
+}
+
 #[derive(Debug, Default)]
 struct Reply {
     cached: usize,
     tokens: Vec<u32>,
     logprobs: Vec<Logprobs>,
     accepted: usize,
+    dropped: Vec<usize>,
     end: Option<Result<Finish, Error>>,
 }
 
@@ -54,7 +66,8 @@ fn step(engine: &mut Engine, replies: &mut BTreeMap<JobId, Reply>) -> bool {
         }
         (reply, Event::Drafted { accepted, .. }) => reply.accepted += accepted,
         (reply, Event::Done(end)) => reply.end = Some(end),
-        (_, Event::Logits { .. }) => unreachable!(),
+        (reply, Event::Shifted { dropped }) => reply.dropped.push(dropped),
+        (_, Event::Row { .. }) => unreachable!(),
     })
 }
 
@@ -70,6 +83,9 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others()
         let mut rng = StdRng::seed_from_u64(seed);
         let mut busy = engine(program, rng.random_range(1..80), rng.random_range(7..16), rng.random_range(1..6));
         let shared: Vec<u32> = (0..120).map(|_| rng.random_range(0..POISON)).collect();
+        if seed % 3 == 0 {
+            busy.draft_with(engine(&attention_model(), 16, rng.random_range(3..9), 3));
+        }
         let (mut requests, mut replies) = (Vec::new(), BTreeMap::new());
         for seed in 0..12 {
             let mut prompt = shared[..rng.random_range(1..120)].to_vec();
@@ -77,7 +93,7 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others()
             let logprobs = [None, Some(3)][rng.random_range(0..2)];
             let request = Request { logprobs, ..request(prompt, seed, rng.random_range(1..60)) };
             requests.push((
-                busy.generate(Request { most_drafted: rng.random_range(0..9), ..request.clone() }).unwrap().id,
+                busy.generate(Request { most_drafted: rng.random_range(0..9), ..copy(&request) }).unwrap().id,
                 request,
             ));
             (0..rng.random_range(0..20)).for_each(|_| _ = step(&mut busy, &mut replies));
@@ -98,10 +114,10 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others()
 fn nan_fails_only_its_own_request() {
     let program = attention_model();
     let (sound, broken) = (request(vec![7; 40], 1, 20), request([vec![7; 33], vec![POISON; 40]].concat(), 1, 20));
-    let [cold] = answer(&mut engine(&program, 64, 8, 2), [sound.clone()]);
+    let [cold] = answer(&mut engine(&program, 64, 8, 2), [copy(&sound)]);
     let mut engine = engine(&program, 64, 6, 2);
     for _ in 0..3 {
-        let [failed, beside] = answer(&mut engine, [broken.clone(), sound.clone()]);
+        let [failed, beside] = answer(&mut engine, [copy(&broken), copy(&sound)]);
         assert!(matches!(failed.end, Some(Err(Error::BrokenLogits { position: 72 }))), "{failed:?}");
         assert_eq!(beside.tokens, cold.tokens);
     }
@@ -134,7 +150,7 @@ fn drafts_change_neither_the_tokens_nor_where_a_reply_ends() {
             // The context of 128 ends the longer ones.
             let mut plain = request(vec![seed, 3, 4, 3, 4], seed, 90 + 2 * seed as usize);
             plain.sampling = Sampling { temperature, top_k: 3, presence_penalty: 0.01, ..plain.sampling };
-            let drafted = Request { most_drafted: 7, ..plain.clone() };
+            let drafted = Request { most_drafted: 7, ..copy(&plain) };
             let [[plain], [drafted]] =
                 [plain, drafted].map(|request| answer(&mut engine(&program, 16, 4, 1), [request]));
             assert_eq!((drafted.tokens, drafted.end.unwrap().unwrap()), (plain.tokens, plain.end.unwrap().unwrap()));
@@ -162,4 +178,95 @@ fn a_reply_advances_while_a_long_prompt_is_read() {
         step(&mut engine, &mut replies);
     }
     assert_eq!(replies[&first].tokens.len(), 1 + 500usize.div_ceil(64));
+}
+
+/// Takes 3 ms a step, as a far larger model would.
+struct Slow(Box<dyn Executor>);
+
+impl Executor for Slow {
+    fn submit(&mut self, step: &Step) -> vicugna_program::Result<Ticket> {
+        std::thread::sleep(std::time::Duration::from_millis(3));
+        self.0.submit(step)
+    }
+
+    fn wait(&mut self, ticket: Ticket) -> vicugna_program::Result<Outputs<'_>> {
+        self.0.wait(ticket)
+    }
+}
+
+struct SlowCpu;
+
+impl Backend for SlowCpu {
+    fn compile(&self, program: &Program, limits: Limits) -> vicugna_program::Result<Box<dyn Executor>> {
+        Ok(Box::new(Slow(Cpu::new(Options { threads: Some(1), ..Options::default() })?.compile(program, limits)?)))
+    }
+}
+
+#[test]
+fn a_draft_model_rolls_the_dice_of_the_reply() {
+    let program = attention_model();
+    let hot = |seed| {
+        let plain = request(vec![seed; 40], seed, 60);
+        Request { sampling: Sampling { temperature: 30.0, min_p: 0.0, ..plain.sampling }, most_drafted: 5, ..plain }
+    };
+    let config = Config { limits: Limits { slots: 2, ..Limits::default() }, ..Config::default() };
+    let mut drafted = Engine::new(&SlowCpu, &program, config).unwrap();
+    drafted.draft_with(engine(&program, 16, 8, 2));
+    let plain = answer(&mut engine(&program, 64, 8, 2), [1, 2].map(hot));
+    for (drafted, plain) in answer(&mut drafted, [1, 2].map(hot)).into_iter().zip(plain) {
+        assert_eq!(drafted.tokens, plain.tokens);
+        assert!(drafted.accepted > plain.accepted, "{drafted:?}");
+    }
+}
+
+#[test]
+fn a_shifted_reply_goes_on_as_from_the_tokens_that_are_left() {
+    let (prompt, mut engine) = (Vec::from_iter(0..45), engine(&attention_model(), 64, 2, 1));
+    let greedy = |prompt, max_tokens| {
+        let plain = request(prompt, 1, max_tokens);
+        Request {
+            sampling: Sampling { temperature: 0.0, ..plain.sampling },
+            logprobs: Some(1),
+            most_drafted: 4,
+            ..plain
+        }
+    };
+    let [shifted] = answer(&mut engine, [Request { shift_keeps: Some(5), ..greedy(prompt.clone(), 100) }]);
+    assert_eq!((shifted.tokens.len(), shifted.dropped), (100, vec![30; 3]));
+    let [rest] = answer(&mut engine, [greedy([&prompt[..5], &prompt[35..], &shifted.tokens[..20]].concat(), 30)]);
+    assert_eq!(rest.logprobs, shifted.logprobs[20..50]);
+}
+
+/// Each token is one more than a multiple of three, or two more, by turns.
+struct Turns(u32);
+
+impl Constraint for Turns {
+    fn allows(&mut self, token: u32) -> Result<bool, String> {
+        Ok(token % 3 == 1 + self.0 % 2)
+    }
+
+    fn forbid(&mut self, logits: &mut [f32]) -> Result<(), String> {
+        (0..)
+            .zip(logits)
+            .filter(|(token, _)| self.allows(*token) != Ok(true))
+            .for_each(|(_, logit)| *logit = f32::NEG_INFINITY);
+        Ok(())
+    }
+
+    fn push(&mut self, _: u32) -> Result<(), String> {
+        self.0 += 1;
+        Ok(())
+    }
+}
+
+#[test]
+fn a_constraint_holds_with_drafts_and_without() {
+    let requests = [0, 7].map(|most_drafted| Request {
+        constraint: Some(Box::new(Turns(0))),
+        most_drafted,
+        ..request(vec![4; 9], 3, 80)
+    });
+    let [plain, drafted] = answer(&mut engine(&attention_model(), 64, 8, 2), requests);
+    assert_eq!(Vec::from_iter(plain.tokens.iter().map(|token| token % 3)), [1, 2].repeat(40));
+    assert_eq!(plain.tokens, drafted.tokens);
 }

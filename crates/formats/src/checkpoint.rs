@@ -59,4 +59,13 @@ impl Checkpoint {
     pub fn byte_len(&self) -> u64 {
         self.tensors().map(|tensor| tensor.byte_len() as u64).sum()
     }
+
+    /// Reads the mapped files into memory, and keeps them there for as long as one of their tensors lives.
+    pub fn lock(&self) -> std::io::Result<()> {
+        let mut locked = BTreeSet::new();
+        self.tensors()
+            .filter_map(Tensor::mapping)
+            .filter(|file| locked.insert(file.path()))
+            .try_for_each(|file| file.lock())
+    }
 }

@@ -39,6 +39,14 @@ impl Mapping {
         &self.path
     }
 
+    /// Reads the file into memory, and keeps it there.
+    pub fn lock(&self) -> std::io::Result<()> {
+        #[cfg(unix)]
+        return self.map.lock();
+        #[cfg(not(unix))]
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
     /// Drops the pages that hold `bytes` from resident memory. They are read again when touched.
     pub fn release(&self, bytes: Range<usize>) {
         assert!(bytes.end <= self.len());

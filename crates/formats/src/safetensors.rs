@@ -52,6 +52,8 @@ fn parse(mapping: Mapping) -> Result<Checkpoint, Fault> {
             Dtype::F32 => Format::F32,
             Dtype::F16 => Format::F16,
             Dtype::BF16 => Format::BF16,
+            // BERT's folders save the numbers 0, 1, 2, … beside the weights.
+            Dtype::I64 if name.ends_with(".position_ids") => continue,
             other => return Err(Fault::UnsupportedType { tensor: name, type_name: other.to_string() }),
         };
         let bytes = start + info.data_offsets.0..start + info.data_offsets.1;

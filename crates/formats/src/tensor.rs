@@ -103,9 +103,13 @@ impl Tensor {
 
     /// The file that the weights are mapped from, if they are.
     pub fn file(&self) -> Option<&Path> {
+        self.mapping().map(Mapping::path)
+    }
+
+    pub(crate) fn mapping(&self) -> Option<&Mapping> {
         match &self.storage {
             Storage::Owned(_) => None,
-            Storage::Mapped(mapping, _) => Some(mapping.path()),
+            Storage::Mapped(mapping, _) => Some(mapping),
         }
     }
 

@@ -29,6 +29,17 @@ impl Cache {
         Self { folder: root.join(&folder), locks: root.join(".locks").join(folder) }
     }
 
+    /// The repositories that have a folder under `root`.
+    pub fn repositories(root: &Path) -> Vec<ModelName> {
+        let name = |(folder, _): (String, _)| folder.strip_prefix("models--")?.replacen("--", "/", 1).parse().ok();
+        children(root).into_iter().filter_map(name).collect()
+    }
+
+    /// The names of the files that were quantised from a commit.
+    pub fn quantized_files(&self, commit: &str) -> Vec<String> {
+        children(&self.folder.join(QUANTIZED).join(commit)).into_iter().map(|(name, _)| name).collect()
+    }
+
     pub fn snapshot(&self, commit: &str) -> PathBuf {
         self.folder.join("snapshots").join(commit)
     }

@@ -18,7 +18,9 @@ const CONFIG: &str = "config.json";
 const WEIGHTS: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
 const TOKENIZERS: [&str; 3] = ["tokenizer.json", "tokenizer.model", "vocab.json"];
-const SETTINGS: [&str; 7] = [
+const SETTINGS: [&str; 9] = [
+    "modules.json",
+    "1_Pooling/config.json",
     "generation_config.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
@@ -48,7 +50,7 @@ impl Choice {
             (None, None) => (DEFAULT_QUANTS.into_iter().find_map(tagged).or(Some(models[0])), String::new()),
         };
         let chosen = chosen.ok_or_else(|| {
-            let first_shards = models.iter().filter(|path| Shard::of(path).is_none_or(|shard| shard.number == 1));
+            let first_shards = models.iter().filter(|path| starts_a_model(path));
             no_match(name, wanted, first_shards.map(ToString::to_string).collect())
         })?;
         let shards = Shard::of(chosen).map_or_else(|| vec![chosen.clone()], |shard| shard.siblings());
@@ -106,9 +108,20 @@ fn is_gguf(path: &str) -> bool {
     path.to_ascii_lowercase().ends_with(".gguf")
 }
 
+/// Whether a file's name is that of a GGUF model or its first shard, and not of a companion such as `mmproj`.
+pub fn starts_a_model(path: &str) -> bool {
+    is_gguf_model(path) && Shard::of(path).is_none_or(|shard| shard.number == 1)
+}
+
 fn is_gguf_model(path: &str) -> bool {
     let file_name = path.rsplit('/').next().unwrap_or(path);
     is_gguf(path) && !COMPANIONS.iter().any(|mark| file_name.contains(mark))
+}
+
+/// The last word of a model's GGUF file, which is its quant tag by custom.
+pub(crate) fn last_word(path: &str) -> Option<&str> {
+    let stem = Shard::of(path).map(|shard| shard.stem).or_else(|| Some(path.rsplit_once('.')?.0));
+    stem.filter(|_| is_gguf_model(path))?.rsplit(['-', '.', '/']).next()
 }
 
 /// Whether `quant` is a whole word of `path`, so that F16 does not match BF16, nor Q4_K match Q4_K_M.

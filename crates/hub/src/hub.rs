@@ -1,10 +1,11 @@
 //! From a name to a commit and its files, by asking the hub or, failing that, the cache.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::cache::Cache;
-use crate::choice::Choice;
+use crate::choice::{Choice, last_word};
 use crate::client::Client;
 use crate::listing::{Api, Listing};
 use crate::{Error, Model, ModelName, Options, Result};
@@ -21,6 +22,30 @@ impl Hub {
     pub fn new(options: Options) -> Result<Self> {
         let client = Client::new(&options)?;
         Ok(Self { client, cache_root: options.cache.ok_or(Error::NoCache)?, update_timeout: options.update_timeout })
+    }
+
+    /// The models that the cache holds whole, in the order of their names, each with the file or folder to open.
+    pub fn cached(&self) -> Vec<(String, PathBuf)> {
+        let mut models = BTreeMap::new();
+        for repository in Cache::repositories(&self.cache_root) {
+            let cache = Cache::new(&self.cache_root, &repository);
+            // The newest commit comes last, and so wins.
+            for commit in cache.commits().iter().rev() {
+                let (files, snapshot) =
+                    ([cache.paths(commit), cache.quantized_files(commit)].concat(), cache.snapshot(commit));
+                let tagged = files.iter().filter_map(|file| format!("{repository}:{}", last_word(file)?).parse().ok());
+                for name in tagged.chain([repository.clone()]) {
+                    let path = match (cached_choice(&cache, commit, &name, None), name.quant()) {
+                        (Some(Choice::Gguf(shards)), Some(_)) => snapshot.join(&shards[0]),
+                        (Some(Choice::Safetensors(_)), Some(quant)) => cache.quantized(commit, &name, quant),
+                        (Some(Choice::Safetensors(_)), None) => snapshot.clone(),
+                        _ => continue,
+                    };
+                    models.extend(path.exists().then(|| (name.to_string(), path)));
+                }
+            }
+        }
+        Vec::from_iter(models)
     }
 
     /// Decides which files are the model, without downloading them. An exact GGUF `file` overrides the name's tag.

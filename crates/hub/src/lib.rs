@@ -25,6 +25,7 @@ mod model;
 mod name;
 mod options;
 
+pub use choice::starts_a_model;
 pub use error::{Error, Result};
 pub use hub::Hub;
 pub use model::{Model, Progress};

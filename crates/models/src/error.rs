@@ -25,6 +25,13 @@ pub enum Error {
     Unsupported { feature: &'static str, key: String, found: String },
     #[error("tensor `{name}` has shape {found:?}, but the model's settings call for {expected:?}")]
     WrongShape { name: String, expected: Vec<usize>, found: Vec<usize> },
+    #[error("the model cannot rank: it is an encoder without a classifier, made for embeddings")]
+    NoClassifier,
+    #[error(
+        "the file lacks the pooler (`cls.weight`) that its classifier reads, so its scores would be wrong: llama.cpp's \
+         converter drops it. Load the model's own repository, or make the file with `vicugna quantize`"
+    )]
+    NoPooler,
     /// To run without the tensor would give other answers than the model's.
     #[error("tensor `{name:.100}` has no place in a `{family}` model, so this variant is not supported")]
     UnusedTensor { name: String, family: &'static str },

@@ -21,9 +21,11 @@ mod families;
 mod import;
 mod model;
 mod net;
+mod purpose;
 pub mod quantize;
 mod settings;
 
 pub use error::{Error, Result};
 pub use import::import;
 pub use model::{Model, build, open};
+pub use purpose::{POOLING_KEY, Pooling, Purpose};

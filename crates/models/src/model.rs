@@ -6,19 +6,20 @@ use vicugna_formats::{Checkpoint, gguf};
 use vicugna_program::{Builder, Program};
 
 use crate::families::Family;
-use crate::net::Net;
-use crate::{Result, import};
+use crate::net::{EMBEDDINGS, Net};
+use crate::{Purpose, Result, import};
 
 /// A model that is ready for a back end. It shares its weights with the checkpoint that it was built from.
 #[derive(Clone, Debug)]
 pub struct Model {
-    /// From tokens to logits. The output of layer `n` is marked `blk.n`, for [`vicugna_program::passes::cut`].
+    /// From tokens to what the `purpose` needs. The output of layer `n` is marked `blk.n`, for [`vicugna_program::passes::cut`].
     pub program: Program,
+    pub purpose: Purpose,
     /// The family's name in GGUF files, such as `llama`.
     pub family: &'static str,
     /// The most tokens that the model was trained to see.
     pub context_length: usize,
-    /// The number of logits, which padding can make larger than the tokenizer's vocabulary.
+    /// The number of tokens, which padding can make larger than the tokenizer's vocabulary.
     pub vocabulary_size: usize,
     pub layers: usize,
 }
@@ -35,15 +36,16 @@ pub fn open(path: impl AsRef<Path>) -> Result<Checkpoint> {
 pub fn build(checkpoint: &Checkpoint) -> Result<Model> {
     let family = Family::named(checkpoint.metadata.get("general.architecture")?)?;
     let builder = Builder::new();
-    let net = Net::new(&builder, checkpoint, family.name)?;
+    let net = Net::new(&builder, checkpoint, family)?;
     let context_length = net.settings.count("context_length", u32::MAX as usize)?;
-    let logits = (family.forward)(&net)?;
+    let output = (family.forward)(&net)?;
     net.refuse_unused_tensors()?;
     Ok(Model {
+        purpose: net.purpose,
         family: family.name,
         context_length,
-        vocabulary_size: logits.width(),
+        vocabulary_size: checkpoint.tensor(EMBEDDINGS)?.rows(),
         layers: net.layers().len(),
-        program: builder.finish(logits)?,
+        program: builder.finish(output)?,
     })
 }

@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use vicugna_formats::{Checkpoint, Tensor};
-use vicugna_program::{Builder, Rows};
+use vicugna_program::{Builder, Index, Rows};
 
+use crate::families::Family;
 use crate::settings::Settings;
-use crate::{Error, Result};
+use crate::{Error, Purpose, Result};
 
 const MAX_LAYERS: usize = 1024;
 /// The widest rows between two ops, logits aside.
@@ -15,6 +16,7 @@ pub const MAX_WIDTH: usize = 1 << 20;
 
 pub const EMBEDDINGS: &str = "token_embd.weight";
 pub const OUTPUT: &str = "output.weight";
+pub const CLASSIFIER: &str = "cls.output.weight";
 
 /// The whole model, under construction.
 pub struct Net<'a> {
@@ -22,9 +24,9 @@ pub struct Net<'a> {
     pub settings: Settings<'a>,
     /// The width of the residual stream.
     pub width: usize,
+    pub purpose: Purpose,
     checkpoint: &'a Checkpoint,
     layers: usize,
-    epsilon: f32,
     used: RefCell<HashSet<&'a str>>,
 }
 
@@ -35,15 +37,16 @@ pub struct Layer<'a> {
 }
 
 impl<'a> Net<'a> {
-    pub fn new(builder: &'a Builder, checkpoint: &'a Checkpoint, family: &'static str) -> Result<Self> {
+    pub fn new(builder: &'a Builder, checkpoint: &'a Checkpoint, family: &Family) -> Result<Self> {
         let settings = Settings::new(&checkpoint.metadata, family)?;
+        let usual = if checkpoint.get(CLASSIFIER).is_some() { Purpose::Rank } else { family.purpose };
         Ok(Self {
             builder,
             settings,
             width: settings.count("embedding_length", MAX_WIDTH)?,
             checkpoint,
             layers: settings.count("block_count", MAX_LAYERS)?,
-            epsilon: settings.positive("attention.layer_norm_rms_epsilon")?,
+            purpose: Purpose::stated(settings)?.unwrap_or(usual),
             used: RefCell::default(),
         })
     }
@@ -53,18 +56,44 @@ impl<'a> Net<'a> {
     }
 
     pub fn embed(&self) -> Result<Rows<'a>> {
-        Ok(self.builder.embed(self.embeddings()?))
+        self.look_up(EMBEDDINGS, Index::Token)
+    }
+
+    pub fn look_up(&self, name: &str, index: Index) -> Result<Rows<'a>> {
+        Ok(self.builder.look_up(self.table(name)?, index))
+    }
+
+    /// Projects `x` to `width` columns, with a bias if the checkpoint has one.
+    pub fn linear(&self, name: &str, x: Rows<'a>, width: usize) -> Result<Rows<'a>> {
+        let weight = self.tensor(&format!("{name}.weight"), &[width, x.width()])?;
+        Ok(x.linear(weight, self.optional(&format!("{name}.bias"), &[width])?))
     }
 
     pub fn rms_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
         self.rms_norm_runs(name, x, x.width())
     }
 
-    /// The logits. A model without an output matrix has it tied to its embeddings.
+    pub fn layer_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
+        let weight = self.tensor(&format!("{name}.weight"), &[x.width()])?;
+        let bias = self.optional(&format!("{name}.bias"), &[x.width()])?;
+        Ok(x.layer_norm(weight, bias, self.settings.positive("attention.layer_norm_epsilon")?))
+    }
+
+    /// A decoder's output, for its purpose. A model without an output matrix has it tied to its embeddings.
     pub fn unembed(&self, x: Rows<'a>) -> Result<Rows<'a>> {
-        let embeddings = self.embeddings()?;
+        let embeddings = self.table(EMBEDDINGS)?;
         let output = self.optional(OUTPUT, embeddings.shape())?.unwrap_or(embeddings);
-        Ok(x.linear(output, self.optional("output.bias", &[output.rows()])?))
+        let bias = self.optional("output.bias", &[output.rows()])?;
+        match self.purpose {
+            Purpose::Embed(_) => Ok(x),
+            // The rows of the output matrix for "yes" and "no".
+            Purpose::Rank if self.has(CLASSIFIER) => self.linear("cls.output", x, 2),
+            Purpose::Rank | Purpose::Generate => Ok(x.linear(output, bias)),
+        }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.checkpoint.get(name).is_some()
     }
 
     pub fn optional(&self, name: &str, shape: &[usize]) -> Result<Option<&'a Tensor>> {
@@ -78,12 +107,13 @@ impl<'a> Net<'a> {
         }
     }
 
-    fn embeddings(&self) -> Result<&'a Tensor> {
-        self.tensor(EMBEDDINGS, &[self.checkpoint.tensor(EMBEDDINGS)?.rows(), self.width])
+    fn table(&self, name: &str) -> Result<&'a Tensor> {
+        self.tensor(name, &[self.checkpoint.tensor(name)?.rows(), self.width])
     }
 
     fn rms_norm_runs(&self, name: &str, x: Rows<'a>, run: usize) -> Result<Rows<'a>> {
-        Ok(x.rms_norm(self.tensor(&format!("{name}.weight"), &[run])?, self.epsilon))
+        let epsilon = self.settings.positive("attention.layer_norm_rms_epsilon")?;
+        Ok(x.rms_norm(self.tensor(&format!("{name}.weight"), &[run])?, epsilon))
     }
 
     fn tensor(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
@@ -97,11 +127,12 @@ impl<'a> Net<'a> {
 }
 
 impl<'a> Layer<'a> {
-    /// Projects `x` to `width` columns, with a bias if the checkpoint has one.
     pub fn linear(&self, name: &str, x: Rows<'a>, width: usize) -> Result<Rows<'a>> {
-        let name = self.full(name);
-        let weight = self.net.tensor(&format!("{name}.weight"), &[width, x.width()])?;
-        Ok(x.linear(weight, self.net.optional(&format!("{name}.bias"), &[width])?))
+        self.net.linear(&self.full(name), x, width)
+    }
+
+    pub fn layer_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
+        self.net.layer_norm(&self.full(name), x)
     }
 
     pub fn rms_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {

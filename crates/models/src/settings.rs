@@ -4,9 +4,10 @@ use std::fmt::Display;
 
 use vicugna_formats::{FromValue, Metadata};
 
+use crate::families::Family;
 use crate::{Error, Result};
 
-/// Keys that change a model's answers and that no family reads: each with what it asks for, and the values, as they
+/// Keys that change a model's answers unless its family reads them: each with what it asks for, and the values, as they
 /// print, at which it asks for nothing.
 const UNSUPPORTED: [(&str, &str, &[&str]); 19] = [
     ("expert_count", "a mixture of experts", &["0"]),
@@ -41,9 +42,9 @@ pub struct Settings<'a> {
 }
 
 impl<'a> Settings<'a> {
-    pub fn new(metadata: &'a Metadata, family: &'static str) -> Result<Self> {
-        let settings = Self { metadata, family };
-        for (key, feature, neutral) in UNSUPPORTED {
+    pub fn new(metadata: &'a Metadata, family: &Family) -> Result<Self> {
+        let settings = Self { metadata, family: family.name };
+        for (key, feature, neutral) in UNSUPPORTED.into_iter().filter(|(key, ..)| !family.own_keys.contains(key)) {
             if settings.printed(key).is_some_and(|value| !neutral.contains(&value.as_str())) {
                 return Err(settings.unsupported(key, feature));
             }

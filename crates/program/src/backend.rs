@@ -15,6 +15,11 @@ pub trait Executor: Send {
     fn submit(&mut self, step: &Step) -> Result<Ticket>;
     /// Every ticket must be waited for, once.
     fn wait(&mut self, ticket: Ticket) -> Result<Outputs<'_>>;
+
+    /// Keeps the system from swapping out the back end's own copy of the weights, if it has one in host memory.
+    fn lock_weights(&self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

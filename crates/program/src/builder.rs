@@ -2,8 +2,8 @@
 //! shapes is remembered, and [`Builder::finish`] reports it.
 
 use crate::{
-    Activation, Attend, CacheShape, CausalConv, Error, Expr, Finish, Linear, Node, Norm, Op, Program, Projection,
-    Result, Rope, RowSet, Shape, Value,
+    Activation, Attend, CacheShape, CausalConv, Error, Expr, Finish, Index, Linear, Node, Norm, Op, Program,
+    Projection, Result, Rope, RowSet, Shape, Value,
 };
 use std::cell::RefCell;
 use std::ops::{Add, Mul};
@@ -33,8 +33,12 @@ impl Builder {
 
     /// The rows of `table` that the step's tokens name.
     pub fn embed(&self, table: &Tensor) -> Rows<'_> {
+        self.look_up(table, Index::Token)
+    }
+
+    pub fn look_up(&self, table: &Tensor, index: Index) -> Rows<'_> {
         self.require_matrix(table);
-        self.push(Op::Embed(table.clone()), &[], table.columns())
+        self.push(Op::Embed(table.clone(), index), &[], table.columns())
     }
 
     /// Rows that the step brings ready.
@@ -114,8 +118,11 @@ impl Rows<'_> {
 
     /// Normalises each run of as many columns as `weight` has: the whole row, or every head.
     pub fn rms_norm(self, weight: &Tensor, epsilon: f32) -> Self {
-        self.require_fit(weight, weight.shape().len() == 1 && divides(weight.columns(), self.width()));
-        self.same_width(Op::Norm(Norm { weight: weight.to_f32().into(), epsilon }))
+        self.norm(weight, None, epsilon, false)
+    }
+
+    pub fn layer_norm(self, weight: &Tensor, bias: Option<&Tensor>, epsilon: f32) -> Self {
+        self.norm(weight, bias, epsilon, true)
     }
 
     pub fn rope(self, rope: &Rope) -> Self {
@@ -128,13 +135,22 @@ impl Rows<'_> {
 
     /// Attends to `cache` with these rows as the queries.
     pub fn attend(self, cache: Cache, scale: f32) -> Self {
-        let CacheShape { heads, key_width, value_width, .. } = self.builder.program.borrow().caches[cache.0];
+        self.attention(Attend { cache: cache.0, scale, bidirectional: false })
+    }
+
+    /// As [`Rows::attend`], for an encoder.
+    pub fn attend_both_ways(self, cache: Cache, scale: f32) -> Self {
+        self.attention(Attend { cache: cache.0, scale, bidirectional: true })
+    }
+
+    fn attention(self, op: Attend) -> Self {
+        let CacheShape { heads, key_width, value_width, .. } = self.builder.program.borrow().caches[op.cache];
         let width = self.width();
         self.builder.require(divides(heads * key_width, width), || {
             format!("queries of width {width} cannot share {heads} key heads of width {key_width}")
         });
         let query_heads = width / key_width.max(1);
-        self.builder.push(Op::Attend(Attend { cache: cache.0, scale }), &[self], query_heads * value_width)
+        self.builder.push(Op::Attend(op), &[self], query_heads * value_width)
     }
 
     /// `weight` is `[width, taps]`.
@@ -146,6 +162,13 @@ impl Rows<'_> {
 
     pub fn activate(self, activation: Activation) -> Self {
         self.same_width(Op::Map(Expr::Apply(activation, Box::new(Expr::Input(0)))))
+    }
+
+    fn norm(self, weight: &Tensor, bias: Option<&Tensor>, epsilon: f32, centers: bool) -> Self {
+        self.require_fit(weight, weight.shape().len() == 1 && divides(weight.columns(), self.width()));
+        bias.inspect(|bias| self.require_fit(bias, bias.shape() == weight.shape()));
+        let bias = bias.map(|bias| bias.to_f32().into());
+        self.same_width(Op::Norm(Norm { weight: weight.to_f32().into(), bias, epsilon, centers }))
     }
 
     fn same_width(self, op: Op) -> Self {

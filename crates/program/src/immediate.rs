@@ -5,6 +5,11 @@ use crate::{Candidate, Error, Executor, Limits, Outputs, Program, Report, Result
 pub trait Interpreter: Send {
     /// Runs a step that has passed [`Step::validate`], and leaves exactly its wanted rows in `output`.
     fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()>;
+
+    /// See [`Executor::lock_weights`].
+    fn lock_weights(&self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Checks each step, runs it at once and keeps its outputs until they are asked for.
@@ -58,5 +63,9 @@ impl<I: Interpreter> Executor for Immediate<I> {
             Report::Rows => Outputs::Rows { values: &tray.values, width },
             Report::Top(count) => Outputs::Top { candidates: &tray.candidates, count: count.min(width) },
         })
+    }
+
+    fn lock_weights(&self) -> std::io::Result<()> {
+        self.interpreter.lock_weights()
     }
 }

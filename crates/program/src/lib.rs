@@ -38,7 +38,7 @@ pub use candidates::{Candidate, top_candidates};
 pub use error::{Error, Result};
 pub use history::Histories;
 pub use immediate::{Immediate, Interpreter};
-pub use op::{Activation, Attend, CausalConv, Expr, Finish, Linear, Norm, Op, Pairing, Projection, Rope};
+pub use op::{Activation, Attend, CausalConv, Expr, Finish, Index, Linear, Norm, Op, Pairing, Projection, Rope};
 pub use program::{CacheShape, Node, Program, RowSet, Shape, Value};
 pub use reference::Reference;
 pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step, first_visible};

@@ -1,5 +1,6 @@
 //! The ops, each with its formula. `x` is one row of the first input and `y` the same row of the output.
 
+use crate::Sequence;
 use std::sync::Arc;
 use vicugna_formats::Tensor;
 
@@ -7,8 +8,8 @@ use vicugna_formats::Tensor;
 pub enum Op {
     /// `y` is the step's ready row.
     Input,
-    /// `y = table[token]`.
-    Embed(Tensor),
+    /// `y = table[index]`.
+    Embed(Tensor, Index),
     Linear(Linear),
     Norm(Norm),
     Rope(Rope),
@@ -26,7 +27,7 @@ impl Op {
     pub fn name(&self) -> &'static str {
         match self {
             Op::Input => "Input",
-            Op::Embed(_) => "Embed",
+            Op::Embed(..) => "Embed",
             Op::Linear(_) => "Linear",
             Op::Norm(_) => "Norm",
             Op::Rope(_) => "Rope",
@@ -37,6 +38,15 @@ impl Op {
             Op::CausalConv(_) => "CausalConv",
         }
     }
+}
+
+/// What picks a row's entry in a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Index {
+    Token,
+    Position,
+    /// 1 from its sequence's [`second_text`](crate::Sequence::second_text) on, and else 0.
+    Text,
 }
 
 /// `p[n] = weight[n] · norm(x) + bias[n]` for each projection, then `finish`.
@@ -64,13 +74,19 @@ pub enum Finish {
     Residual,
     /// `y = activation(p[0]) * p[1]`.
     Gate(Activation),
+    /// `y = activation(p[0])`.
+    Activate(Activation),
 }
 
-/// `y = x / sqrt(mean(x²) + epsilon) * weight`, over each run of `weight.len()` columns: the whole row, or a head.
+/// `y = x / sqrt(mean(x²) + epsilon) * weight + bias`, over each run of `weight.len()` columns: the whole row, or a
+/// head.
 #[derive(Clone, Debug)]
 pub struct Norm {
     pub weight: Arc<[f32]>,
+    pub bias: Option<Arc<[f32]>>,
     pub epsilon: f32,
+    /// Whether `mean(x)` is taken from `x` first, which makes it a layer norm.
+    pub centers: bool,
 }
 
 /// Turns pair `i` of every head by the angle `position * frequencies[i]`. Columns past the last pair are kept.
@@ -105,6 +121,15 @@ impl Rope {
 pub struct Attend {
     pub cache: usize,
     pub scale: f32,
+    /// Whether a row also sees the rows that follow it in the step. A text must then be in one step, whole.
+    pub bidirectional: bool,
+}
+
+impl Attend {
+    /// The position after the last that the row at `position` sees.
+    pub fn end(self, sequence: &Sequence, position: usize) -> usize {
+        if self.bidirectional { sequence.position + sequence.rows } else { position + 1 }
+    }
 }
 
 /// `y[t][c] = Σ weight[c][j] * x[t - (taps - 1) + j][c]`, with zeros before position 0. The earlier rows are
@@ -129,4 +154,7 @@ pub enum Expr {
 pub enum Activation {
     /// `x / (1 + e⁻ˣ)`.
     Silu,
+    /// `x * (1 + erf(x / √2)) / 2`.
+    Gelu,
+    Tanh,
 }

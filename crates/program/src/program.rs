@@ -1,4 +1,4 @@
-use crate::{CacheFormat, Op, PAGE_TOKENS};
+use crate::{Attend, CacheFormat, Index, Op, PAGE_TOKENS};
 use vicugna_formats::Tensor;
 
 /// Ops in the order in which they run. Each value is written once, before it is read.
@@ -67,6 +67,19 @@ impl Program {
     /// Whether sequences need a state slot.
     pub fn is_recurrent(&self) -> bool {
         self.nodes.iter().any(|node| matches!(node.op, Op::CausalConv(_)))
+    }
+
+    /// Whether a text must be in one step, whole, and shares nothing with one that starts alike.
+    pub fn is_bidirectional(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.op, Op::Attend(Attend { bidirectional: true, .. })))
+    }
+
+    /// How many entries `index` can pick from, if the program has such a table.
+    pub fn table_len(&self, index: Index) -> Option<usize> {
+        self.nodes.iter().find_map(|node| match &node.op {
+            Op::Embed(table, own) if *own == index => Some(table.rows()),
+            _ => None,
+        })
     }
 
     /// The weights that a step reads whole.

@@ -1,6 +1,6 @@
 //! One unit of work: bookkeeping first, then some rows of some sequences.
 
-use crate::{Error, Limits, Op, Program, Result, RowSet};
+use crate::{Error, Index, Limits, Op, Program, Result, RowSet};
 use std::ops::Range;
 
 /// Positions in a page of keys and values.
@@ -41,6 +41,8 @@ pub struct Sequence {
     pub pages: Vec<Vec<PageId>>,
     /// Its slot of recurrent state.
     pub slot: usize,
+    /// In a pair of texts, such as a query and a document, the position where the second starts.
+    pub second_text: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,6 +102,15 @@ impl Step {
         self.sequences.iter().flat_map(move |sequence| sequence.positions(set).map(move |at| (sequence, at)))
     }
 
+    /// Each row's entry in a table.
+    pub fn entries(&self, index: Index) -> impl Iterator<Item = usize> {
+        self.places(RowSet::All).enumerate().map(move |(row, (sequence, position))| match index {
+            Index::Token => self.tokens[row] as usize,
+            Index::Position => position,
+            Index::Text => usize::from(sequence.second_text.is_some_and(|start| position >= start)),
+        })
+    }
+
     /// Checks every index, so that a back end can trust them.
     pub fn validate(&self, program: &Program, limits: Limits) -> Result<()> {
         for (index, sequence) in self.sequences.iter().enumerate() {
@@ -122,10 +133,10 @@ impl Step {
                     let (given, needed) = (self.rows.len(), rows * program.shape(node.outputs[0]).width);
                     ensure(given == needed, || format!("{given} input values, but its rows need {needed}"))?;
                 }
-                Op::Embed(table) => {
+                Op::Embed(table, index) => {
                     ensure(self.tokens.len() == rows, || format!("{} tokens for {rows} rows", self.tokens.len()))?;
-                    let (largest, size) = (self.tokens.iter().max().map_or(0, |&token| token as usize), table.rows());
-                    ensure(largest < size, || format!("token {largest} is outside the vocabulary of {size}"))?;
+                    let (largest, size) = (self.entries(*index).max().unwrap_or(0), table.rows());
+                    ensure(largest < size, || format!("{index:?} {largest} is outside a table of {size}"))?;
                 }
                 _ => {}
             }

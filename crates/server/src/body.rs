@@ -47,6 +47,10 @@ impl Body {
         })
     }
 
+    pub fn peek(&self, field: &str) -> Option<&Value> {
+        self.0.get(field).filter(|value| !value.is_null())
+    }
+
     pub fn require<T: DeserializeOwned>(&mut self, field: &str) -> Result<T, Failure> {
         self.take(field)?.ok_or_else(|| Failure::invalid(format_args!("`{field}` is required")))
     }

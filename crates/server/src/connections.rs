@@ -42,7 +42,7 @@ pub async fn serve(listener: std::net::TcpListener, state: Arc<State>) -> io::Re
     drop(listener);
     let mut ended = pin!(connections.shutdown());
     if timeout(GRACE, &mut ended).await.is_err() {
-        state.model.get().inspect(|model| model.service.stop());
+        state.models.loaded().iter().for_each(|model| model.service.stop());
         timeout(GRACE, ended).await.ok();
     }
     Ok(())

@@ -34,7 +34,8 @@ impl Failure {
             401 => "authentication_error",
             403 => "permission_error",
             404 => "not_found_error",
-            400..500 => "invalid_request_error",
+            400..=499 => "invalid_request_error",
+            501 => "not_supported_error",
             503 => "unavailable_error",
             _ => "server_error",
         };
@@ -42,7 +43,8 @@ impl Failure {
         if let Some([tokens, context]) = self.overflow {
             (error["n_prompt_tokens"], error["n_ctx"]) = (tokens.into(), context.into());
         }
-        json!({ "error": error })
+        // The outer type is for Anthropic's clients.
+        json!({ "type": "error", "error": error })
     }
 }
 
@@ -52,6 +54,10 @@ impl From<Error> for Failure {
             Error::Engine(engine::Error::PromptTooLong { tokens, context }) => {
                 Self { overflow: Some([tokens, context]), ..Self::invalid(error) }
             }
+            Error::WrongPurpose { .. } => Self::new(
+                StatusCode::NOT_IMPLEMENTED,
+                format_args!("{error}; --embeddings and --reranking choose that"),
+            ),
             Error::Busy(_) | Error::Stopped => Self::new(StatusCode::SERVICE_UNAVAILABLE, error),
             Error::Engine(engine::Error::BrokenLogits { .. } | engine::Error::Backend(_)) | Error::Template(_) => {
                 tracing::error!(%error, "a request failed");
@@ -64,7 +70,8 @@ impl From<Error> for Failure {
 
 impl From<text::Error> for Failure {
     fn from(error: text::Error) -> Self {
-        Self::invalid(error)
+        let is_lacking = matches!(error, text::Error::NoInfill);
+        Self::new(if is_lacking { StatusCode::NOT_IMPLEMENTED } else { StatusCode::BAD_REQUEST }, error)
     }
 }
 

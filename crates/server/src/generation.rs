@@ -1,7 +1,6 @@
 //! The one kind of request behind every dialect, and its reply as a whole or as events.
 
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
@@ -10,7 +9,7 @@ use axum::response::{IntoResponse, Response, Sse};
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio::sync::mpsc::{self, Receiver, Sender};
-use vicugna_api::{Error, Listener, Piece, Settings, Summary, Update};
+use vicugna_api::{Error, Listener, Piece, Prompt, Settings, Summary, Update};
 
 use crate::Served;
 use crate::body::{Body, off_thread};
@@ -29,12 +28,25 @@ pub trait Dialect: Send + 'static {
     /// What ends a stream, after the last JSON.
     const END: Option<&str>;
 
+    /// Whether each event is named after its `type`.
+    const NAMES_EVENTS: bool = false;
+
     fn whole(&mut self, choices: Vec<(Vec<Piece>, Summary)>) -> Value;
 
-    /// The event for a piece, if it has anything to say.
-    fn piece(&mut self, choice: usize, piece: Piece) -> Option<Value>;
+    /// The events that start a stream.
+    fn beginning(&mut self) -> Vec<Value> {
+        Vec::new()
+    }
+
+    fn piece(&mut self, choice: usize, piece: Piece) -> Vec<Value>;
+
     /// The events that end a choice. For the last, `all` has every choice's summary.
     fn ending(&mut self, choice: usize, summary: &Summary, all: Option<&[Summary]>) -> Vec<Value>;
+
+    /// The event that ends a stream which has failed.
+    fn failure(&mut self, failure: Failure) -> Value {
+        failure.to_json()
+    }
 }
 
 /// The replies to one request. Dropping it cancels them.
@@ -57,20 +69,16 @@ impl Listener for Choice {
 }
 
 impl Generation {
-    /// Queues `n` replies to each prompt, with seeds that count up.
+    /// Queues `each` replies to each prompt, with seeds that count up.
     pub fn start(
         model: &Served,
         body: &mut Body,
-        prompts: &[Vec<u32>],
+        prompts: &[Prompt],
+        each: usize,
         mut settings: Settings,
     ) -> Result<Self, Failure> {
-        let each: usize = body.take("n")?.or(body.take("n_cmpl")?).unwrap_or(1);
         let (choices, is_streamed) = (each.saturating_mul(prompts.len()), body.flag("stream")?);
-        if !(1..=MOST_CHOICES).contains(&choices) {
-            return Err(Failure::invalid(format_args!(
-                "the prompts times `n` must be 1 to {MOST_CHOICES}, not {choices}"
-            )));
-        }
+        check_choices(choices)?;
         let info = model.service.info();
         let tokens = choices * settings.max_tokens.map_or(info.context, |most| most.min(info.context));
         if settings
@@ -115,14 +123,15 @@ impl Generation {
         off_thread(move || Ok(Json(dialect.whole(choices)).into_response())).await
     }
 
-    async fn stream<D: Dialect>(mut self, dialect: D) -> Result<Response, Failure> {
+    async fn stream<D: Dialect>(mut self, mut dialect: D) -> Result<Response, Failure> {
         // A refusal is a plain HTTP error. Only later ones are events.
         self.next().await?;
+        let beginning = stream::iter(dialect.beginning());
         let batches = stream::unfold(Some((self, dialect, Vec::new())), async |state| {
             let (mut generation, mut dialect, mut ended) = state?;
             let events = match generation.next().await {
                 Ok((_, Progress::Accepted)) => Vec::new(),
-                Ok((choice, Progress::Piece(piece))) => Vec::from_iter(dialect.piece(choice, piece)),
+                Ok((choice, Progress::Piece(piece))) => dialect.piece(choice, piece),
                 Ok((choice, Progress::End(summary))) => {
                     ended.push((choice, summary.clone()));
                     ended.sort_by_key(|(choice, _)| *choice);
@@ -130,13 +139,16 @@ impl Generation {
                         .then(|| Vec::from_iter(ended.iter().map(|(_, it)| it.clone())));
                     dialect.ending(choice, &summary, all.as_deref())
                 }
-                Err(failure) => return Some((vec![failure.to_json()], None)),
+                Err(failure) => return Some((vec![dialect.failure(failure)], None)),
             };
             Some((events, (ended.len() < generation.choices).then_some((generation, dialect, ended))))
         });
-        let data =
-            batches.flat_map(stream::iter).map(|json| json.to_string()).chain(stream::iter(D::END.map(String::from)));
-        let events = Sse::new(data.map(|data| Ok::<_, Infallible>(Event::default().data(data))));
+        let events = beginning.chain(batches.flat_map(stream::iter)).map(|json| {
+            let name = json["type"].as_str().filter(|_| D::NAMES_EVENTS);
+            name.into_iter().fold(Event::default(), Event::event).data(json.to_string())
+        });
+        let events = events.chain(stream::iter(D::END.map(|end| Event::default().data(end))));
+        let events = Sse::new(events.map(Ok::<_, Infallible>));
         // The header keeps nginx from holding events back.
         Ok(([("x-accel-buffering", "no")], events.keep_alive(KeepAlive::new().interval(PING))).into_response())
     }
@@ -148,12 +160,23 @@ enum Progress {
     End(Summary),
 }
 
-/// Reads a request with `start`, and answers it in the dialect that comes of it.
+pub fn check_choices(count: usize) -> Result<(), Failure> {
+    match count {
+        1..=MOST_CHOICES => Ok(()),
+        _ => Err(Failure::invalid(format_args!("the prompts times `n` must be 1 to {MOST_CHOICES}, not {count}"))),
+    }
+}
+
+/// How many replies a request wants to each prompt.
+pub fn copies(body: &mut Body) -> Result<usize, Failure> {
+    Ok(body.take("n")?.or(body.take("n_cmpl")?).unwrap_or(1))
+}
+
+/// Reads a request with `start`, and answers it in the dialect that comes of it. That must hold on to the model.
 pub async fn respond<D: Dialect>(
-    model: Arc<Served>,
-    start: impl FnOnce(Arc<Served>) -> Result<(Generation, D), Failure> + Send + 'static,
+    start: impl FnOnce() -> Result<(Generation, D), Failure> + Send + 'static,
 ) -> Result<Response, Failure> {
-    let (generation, dialect) = off_thread(move || start(model)).await?;
+    let (generation, dialect) = off_thread(start).await?;
     if generation.is_streamed { generation.stream(dialect).await } else { generation.gather(dialect).await }
 }
 
@@ -162,6 +185,7 @@ fn log(summary: &Summary) {
         prompt_tokens = summary.prompt_tokens,
         cached_tokens = summary.cached_tokens,
         reply_tokens = summary.tokens.len(),
+        dropped_tokens = Some(summary.dropped_tokens).filter(|&count| count > 0),
         prompt_ms = summary.prompt_time.as_millis(),
         reply_ms = summary.reply_time.as_millis(),
         "reply"

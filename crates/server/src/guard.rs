@@ -11,8 +11,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use constant_time_eq::constant_time_eq;
 
-use crate::State;
 use crate::error::Failure;
+use crate::{State, page};
 
 /// Which of the API keys a request has.
 #[derive(Clone, Copy)]
@@ -20,13 +20,13 @@ pub struct Caller(pub u32);
 
 pub async fn admit(extract::State(state): extract::State<Arc<State>>, mut request: Request, next: Next) -> Response {
     let (started, method, path) = (Instant::now(), request.method().clone(), request.uri().path().to_owned());
-    let is_health = matches!(&*path, "/health" | "/v1/health");
+    let is_open = is_health(&path) || page::has(&path);
     let response = match check_site(&state, request.headers()) {
         Err(failure) => failure.into_response(),
         Ok(foreign_origin) => {
             let mut response = match caller(&state, request.headers()) {
                 _ if method == Method::OPTIONS => preflight(request.headers()),
-                None if !is_health => Failure::new(StatusCode::UNAUTHORIZED, "Invalid API Key").into_response(),
+                None if !is_open => Failure::new(StatusCode::UNAUTHORIZED, "Invalid API Key").into_response(),
                 caller => {
                     request.extensions_mut().insert(caller.unwrap_or(Caller(0)));
                     next.run(request).await
@@ -37,12 +37,16 @@ pub async fn admit(extract::State(state): extract::State<Arc<State>>, mut reques
             response
         }
     };
-    if !is_health {
+    if !is_open {
         // An unknown path may hold anything, even a prompt.
         let path = if response.status().is_client_error() { path.get(..32).unwrap_or(&path) } else { &path };
         tracing::info!(%method, path, status = response.status().as_u16(), ms = started.elapsed().as_millis(), "request");
     }
     response
+}
+
+pub fn is_health(path: &str) -> bool {
+    matches!(path, "/health" | "/v1/health")
 }
 
 /// Keeps other sites' pages out, even those whose name has been pointed at this machine. Returns the origin if it is

@@ -8,22 +8,28 @@
 //! server.run(|| {
 //!     let model = Model::open("model.gguf", &Options { slots: Some(8), ..Options::default() })?;
 //!     let (settings, name, path) = (model.settings(), "model".into(), "model.gguf".into());
-//!     Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Served { service: model.serve()?, settings, name, path, splits_reasoning: true })
+//!     Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Served { service: model.serve()?, settings, name, path })
 //! })?;
 //! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
 //! ```
 
 mod body;
+mod call;
 mod connections;
 mod dialects;
 mod error;
 mod generation;
 mod guard;
+mod markdown;
 mod metrics;
+mod openapi;
+mod page;
 mod parameters;
 mod routes;
+mod shelf;
 mod status;
 mod tokens;
+mod vectors;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
@@ -31,6 +37,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use vicugna_api::{Service, Settings};
+
+use shelf::Shelf;
+pub use shelf::{Catalog, Shelving};
 
 #[derive(Clone)]
 pub struct Config {
@@ -44,12 +53,22 @@ pub struct Config {
     pub cors_origins: Vec<String>,
     /// How long a client may take to send a request's headers or its body, or leave a reply unread.
     pub timeout: Duration,
+    /// Whether `/` has the chat page.
+    pub has_page: bool,
 }
 
 impl Default for Config {
     fn default() -> Self {
         let (host, timeout) = ("127.0.0.1".to_owned(), Duration::from_secs(120));
-        Self { host, port: 8080, api_keys: Vec::new(), public_without_key: false, cors_origins: Vec::new(), timeout }
+        Self {
+            host,
+            port: 8080,
+            api_keys: Vec::new(),
+            public_without_key: false,
+            cors_origins: Vec::new(),
+            timeout,
+            has_page: true,
+        }
     }
 }
 
@@ -60,20 +79,33 @@ pub struct Served {
     pub settings: Settings,
     pub name: String,
     pub path: String,
-    /// Whether a chat's thinking goes to `reasoning_content`, or stays in the content.
-    pub splits_reasoning: bool,
 }
 
 pub struct Server {
     listener: TcpListener,
-    state: Arc<State>,
+    config: Config,
+    is_loopback: bool,
 }
 
 struct State {
     config: Config,
     is_loopback: bool,
-    /// Empty while the model loads.
-    model: OnceLock<Arc<Served>>,
+    models: Models,
+}
+
+enum Models {
+    /// Empty while it loads.
+    One(OnceLock<Arc<Served>>),
+    Many(Arc<Shelf>),
+}
+
+impl Models {
+    fn loaded(&self) -> Vec<Arc<Served>> {
+        match self {
+            Self::One(model) => Vec::from_iter(model.get().cloned()),
+            Self::Many(shelf) => shelf.loaded(),
+        }
+    }
 }
 
 impl Server {
@@ -90,7 +122,7 @@ impl Server {
             )));
         }
         let listener = TcpListener::bind(&addresses[..]).map_err(failed)?;
-        Ok(Self { listener, state: Arc::new(State { config, is_loopback, model: OnceLock::new() }) })
+        Ok(Self { listener, config, is_loopback })
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
@@ -102,18 +134,41 @@ impl Server {
         self,
         load: impl FnOnce() -> Result<Served, E> + Send + 'static,
     ) -> Result<(), E> {
+        self.serve(Models::One(OnceLock::new()), async |models| {
+            let model = tokio::task::spawn_blocking(load).await.map_err(io::Error::other)??;
+            let Models::One(place) = models else { unreachable!("made above") };
+            tracing::info!(model = place.get_or_init(|| Arc::new(model)).name, "ready");
+            Ok(())
+        })
+    }
+
+    /// Serves the models of a catalog, each loaded when a request names it, until SIGTERM or Ctrl-C.
+    pub fn run_many(self, catalog: impl Catalog, shelving: Shelving) -> io::Result<()> {
+        let shelf = Arc::new(Shelf::new(catalog, shelving));
+        self.serve(Models::Many(shelf.clone()), async |_| {
+            shelf.preload().await;
+            tracing::info!("ready");
+            Ok(())
+        })
+    }
+
+    fn serve<E: From<io::Error>>(
+        self,
+        models: Models,
+        start: impl AsyncFnOnce(&Models) -> Result<(), E>,
+    ) -> Result<(), E> {
         // The model needs the cores, and these threads have little to do.
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let state = self.state.clone();
+        let state = Arc::new(State { config: self.config, is_loopback: self.is_loopback, models });
         let outcome = runtime.block_on(async {
-            let loading = async {
-                let model = tokio::task::spawn_blocking(load).await.map_err(io::Error::other)??;
-                tracing::info!(model = state.model.get_or_init(|| Arc::new(model)).name, "ready");
+            let starting = async {
+                start(&state.models).await?;
                 std::future::pending().await
             };
             tokio::select! {
-                failure = loading => failure,
-                outcome = connections::serve(self.listener, self.state) => Ok(outcome?),
+                biased;
+                outcome = connections::serve(self.listener, state.clone()) => Ok(outcome?),
+                failure = starting => failure,
             }
         });
         // A download may still be under way.

@@ -3,9 +3,9 @@
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
-use crate::routes::Ready;
+use crate::call::Observed;
 
-pub async fn report(Ready(model): Ready) -> impl IntoResponse {
+pub async fn report(Observed(model): Observed) -> impl IntoResponse {
     let usage = model.service.usage();
     let [prompt_tokens, reply_tokens] = [usage.prompt_tokens, usage.reply_tokens].map(|count| count as f64);
     let [prompt_time, reply_time] = [usage.prompt_time, usage.reply_time].map(|time| time.as_secs_f64());

@@ -1,10 +1,12 @@
 //! The fields that every dialect shares: samplers, stops and limits, under llama-server's names.
 
+use std::time::Duration;
+
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use vicugna_api::engine::Reuse;
 use vicugna_api::text::{Encoding, Tokenizer};
-use vicugna_api::{Mirostat, Settings, Stage};
+use vicugna_api::{Grammar, Mirostat, Settings, Stage};
 
 use crate::Served;
 use crate::body::Body;
@@ -49,22 +51,17 @@ enum Strings {
 
 /// The model's settings, with those of the request laid over them.
 pub fn settings(body: &mut Body, model: &Served, Caller(scope): Caller) -> Result<Settings, Failure> {
-    body.refuse(&["grammar", "json_schema", "lora", "post_sampling_probs"])?;
-    if body
-        .take::<Map<String, Value>>("response_format")?
-        .is_some_and(|format| format.get("type").is_some_and(|kind| kind != "text"))
-    {
-        return Err(Failure::unbuilt("`response_format`"));
-    }
+    body.refuse(&["lora", "post_sampling_probs"])?;
     let mut settings = model.settings.clone();
+    read_grammar(body, &mut settings)?;
     read_sampling(body, &mut settings, &model.service.language().tokenizer)?;
-    for field in ["max_tokens", "max_completion_tokens", "n_predict"] {
+    for field in ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"] {
         // A negative count leaves it to the server, whose own limit also caps the others.
         if let Some(Ok(count)) = body.take::<i64>(field)?.map(usize::try_from) {
             settings.max_tokens = Some(count.min(model.settings.max_tokens.unwrap_or(count)));
         }
     }
-    match body.take("stop")? {
+    match body.take("stop")?.or(body.take("stop_sequences")?) {
         Some(Strings::One(stop)) => settings.stop = vec![stop],
         Some(Strings::Many(stops)) => settings.stop = stops,
         None => {}
@@ -75,9 +72,61 @@ pub fn settings(body: &mut Body, model: &Served, Caller(scope): Caller) -> Resul
         )));
     }
     body.set("ignore_eos", &mut settings.ignore_eos)?;
+    body.set("n_indent", &mut settings.min_indent)?;
+    let milliseconds = body.take::<i64>("t_max_predict_ms")?.and_then(|time| u64::try_from(time).ok());
+    settings.line_deadline = milliseconds.filter(|&time| time > 0).map(Duration::from_millis);
+    if let Some(count) = body.take::<i64>("n_keep")? {
+        settings.context_shift = settings.context_shift.map(|_| count.try_into().unwrap_or(usize::MAX));
+    }
+    if let Some(count) = body.take::<i64>("reasoning_budget_tokens")?.or(body.take("thinking_budget_tokens")?) {
+        settings.reasoning_budget = count.try_into().ok().or(settings.reasoning_budget);
+    }
+    if let Some(format) = body.take::<String>("reasoning_format")? {
+        settings.keeps_reasoning = format == "none";
+    }
     settings.logprobs = body.take("n_probs")?.filter(|&count| count > 0);
     settings.reuse = Reuse { scope, cold: body.take("cache_prompt")? == Some(false) };
     Ok(settings)
+}
+
+/// The answer's form, as OpenAI's and Anthropic's APIs give it.
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Format {
+    Text,
+    JsonObject {
+        schema: Option<Value>,
+    },
+    /// Chat Completions wrap the schema in `json_schema`.
+    JsonSchema {
+        schema: Option<Value>,
+        json_schema: Option<Map<String, Value>>,
+    },
+}
+
+impl Format {
+    pub fn grammar(self) -> Result<Option<Grammar>, Failure> {
+        let schema = match self {
+            Self::Text => return Ok(None),
+            Self::JsonObject { schema } => schema.unwrap_or_else(|| json!({ "type": "object" })),
+            Self::JsonSchema { schema, json_schema } => schema
+                .or_else(|| json_schema?.swap_remove("schema"))
+                .ok_or_else(|| Failure::invalid("a format of type `json_schema` has no `schema`"))?,
+        };
+        Ok(Some(Grammar::JsonSchema(schema)))
+    }
+}
+
+fn read_grammar(body: &mut Body, settings: &mut Settings) -> Result<(), Failure> {
+    let mut text = |field| Ok::<_, Failure>(body.take::<String>(field)?.filter(|text| !text.is_empty()));
+    let (gbnf, regex) = (text("grammar")?.map(Grammar::Gbnf), text("regex")?.map(Grammar::Regex));
+    let format = body.take("response_format")?.map_or(Ok(None), Format::grammar)?;
+    let mut given = [gbnf, regex, format, body.take("json_schema")?.map(Grammar::JsonSchema)].into_iter().flatten();
+    settings.grammar = given.next().or(settings.grammar.take());
+    match given.next() {
+        Some(_) => Err(Failure::invalid("give only one of `grammar`, `regex`, `json_schema` and `response_format`")),
+        None => Ok(()),
+    }
 }
 
 fn read_sampling(body: &mut Body, settings: &mut Settings, tokenizer: &Tokenizer) -> Result<(), Failure> {

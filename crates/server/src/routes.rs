@@ -1,35 +1,84 @@
-//! Which path goes where.
+//! Which path goes where. The router and the OpenAPI document are both made from this table.
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, FromRequestParts};
-use axum::http::request::Parts;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
-use axum::routing::{get, post};
+use axum::routing::{self, MethodRouter};
 
-use crate::dialects::{chat, completions, native};
+use crate::dialects::{chat, completions, messages, native, responses};
 use crate::error::Failure;
-use crate::{Served, State, body, guard, metrics, status, tokens};
+use crate::{State, body, guard, markdown, metrics, openapi, page, status, tokens, vectors};
+
+pub struct Route {
+    /// Separated by spaces. Clients differ in whether their base URL ends in /v1.
+    pub paths: &'static str,
+    pub summary: &'static str,
+    /// The name of its body's schema, for a POST.
+    pub request: Option<&'static str>,
+    pub reply: &'static str,
+    handler: MethodRouter<Arc<State>>,
+}
+
+fn get<T: 'static>(
+    paths: &'static str,
+    handler: impl Handler<T, Arc<State>>,
+    reply: &'static str,
+    summary: &'static str,
+) -> Route {
+    Route { paths, summary, request: None, reply, handler: routing::get(handler) }
+}
+
+fn post<T: 'static>(
+    paths: &'static str,
+    handler: impl Handler<T, Arc<State>>,
+    [request, reply]: [&'static str; 2],
+    summary: &'static str,
+) -> Route {
+    Route { paths, summary, request: Some(request), reply, handler: routing::post(handler) }
+}
+
+#[rustfmt::skip]
+pub fn table() -> Vec<Route> {
+    vec![
+        post("/v1/chat/completions /chat/completions", chat::answer, ["Chat", "Choices"], "OpenAI's Chat Completions"),
+        post("/v1/chat/completions/input_tokens /chat/completions/input_tokens", chat::count, ["Chat", "Count"],
+             "Count a chat's tokens"),
+        post("/v1/completions", completions::answer, ["Completion", "Choices"], "OpenAI's Completions"),
+        post("/v1/responses /responses", responses::answer, ["Responses", "Response"], "OpenAI's Responses"),
+        post("/v1/responses/input_tokens /responses/input_tokens", responses::count, ["Responses", "Count"],
+             "Count an input's tokens"),
+        post("/v1/messages", messages::answer, ["Messages", "Message"], "Anthropic's Messages"),
+        post("/v1/messages/count_tokens", messages::count, ["Messages", "Count"], "Count the tokens of messages"),
+        post("/completion /completions", native::answer, ["Completion", "Native"], "Continue a prompt"),
+        post("/infill", native::infill, ["Infill", "Native"], "Fill in the middle of a file"),
+        post("/v1/embeddings", vectors::embed, ["Embed", "Embeddings"], "OpenAI's Embeddings"),
+        post("/embedding /embeddings", vectors::embed_native, ["Embed", "List"], "Embed texts or their tokens"),
+        post("/v1/rerank /v1/reranking /rerank /reranking", vectors::rank, ["Rerank", "Ranking"], "Rank documents"),
+        post("/tokenize", tokens::tokenize, ["Tokenize", "Tokens"], "From text to tokens"),
+        post("/detokenize", tokens::detokenize, ["Tokens", "Text"], "From tokens to text"),
+        post("/apply-template", chat::apply_template, ["Chat", "Prompt"], "From a chat to its prompt"),
+        post("/models/load", status::load, ["Named", "Object"], "Load one of several models"),
+        post("/models/unload", status::unload, ["Named", "Object"], "Unload one of several models"),
+        post("/markdown", markdown::render, ["Markdown", "Object"], "From Markdown to safe HTML, for the chat page"),
+        get("/health /v1/health", status::health, "Object", "Whether the server is ready"),
+        get("/v1/models /models", status::models, "Models", "List the models"),
+        get("/props", status::props, "Object", "A model's template and default settings"),
+        get("/slots", status::slots, "List", "Which of a model's slots are at work"),
+        get("/metrics", metrics::report, "Metrics", "A model's Prometheus metrics"),
+        get("/openapi.json", openapi::document, "Object", "This document"),
+    ]
+}
 
 pub fn router(state: Arc<State>) -> Router {
-    // Clients differ in whether their base URL ends in /v1.
-    let versioned = Router::new()
-        .route("/health", get(status::health))
-        .route("/models", get(status::models))
-        .route("/chat/completions", post(chat::answer));
-    Router::new()
-        .nest("/v1", versioned.clone().route("/completions", post(completions::answer)))
-        .merge(versioned)
-        .route("/completion", post(native::answer))
-        .route("/completions", post(native::answer))
-        .route("/tokenize", post(tokens::tokenize))
-        .route("/detokenize", post(tokens::detokenize))
-        .route("/apply-template", post(chat::apply_template))
-        .route("/props", get(status::props))
-        .route("/slots", get(status::slots))
-        .route("/metrics", get(metrics::report))
+    let mut router = if state.config.has_page { page::router() } else { Router::new() };
+    for Route { paths, handler, .. } in table() {
+        router = paths.split(' ').fold(router, |router, path| router.route(path, handler.clone()));
+    }
+    router
         .fallback(async |uri: Uri| Failure::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             Failure::new(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", uri.path()))
@@ -37,17 +86,4 @@ pub fn router(state: Arc<State>) -> Router {
         .layer(DefaultBodyLimit::max(body::MOST_BYTES))
         .layer(from_fn_with_state(state.clone(), guard::admit))
         .with_state(state)
-}
-
-/// The model, once it has loaded.
-pub struct Ready(pub Arc<Served>);
-
-impl FromRequestParts<Arc<State>> for Ready {
-    type Rejection = Failure;
-
-    async fn from_request_parts(_: &mut Parts, state: &Arc<State>) -> Result<Self, Failure> {
-        // Clients of llama-server wait for these words to pass.
-        let loading = || Failure::new(StatusCode::SERVICE_UNAVAILABLE, "Loading model");
-        state.model.get().cloned().map(Self).ok_or_else(loading)
-    }
 }

@@ -2,13 +2,14 @@
 
 use axum::Json;
 use serde_json::{Value, json};
-use vicugna_api::text::{Detokenizer, Encoding};
-use vicugna_api::{Error, engine};
+use vicugna_api::text::Encoding;
+use vicugna_api::{Error, Prompt, Settings, engine};
 
 use crate::Served;
-use crate::body::{Body, off_thread};
+use crate::body::off_thread;
+use crate::call::Call;
 use crate::error::Failure;
-use crate::routes::Ready;
+use crate::generation::check_choices;
 
 /// An array is one prompt if it has an id in it, and otherwise a list of prompts.
 pub fn prompts(model: &Served, given: Value) -> Result<Vec<Vec<u32>>, Failure> {
@@ -19,6 +20,20 @@ pub fn prompts(model: &Served, given: Value) -> Result<Vec<Vec<u32>>, Failure> {
     let prompts =
         prompts.iter().map(|prompt| encode(model, prompt, Encoding::PROMPT)).collect::<Result<Vec<_>, _>>()?;
     if prompts.iter().any(Vec::is_empty) { Err(Error::from(engine::Error::EmptyPrompt).into()) } else { Ok(prompts) }
+}
+
+/// As [`prompts`], ready to be continued.
+pub fn raw_prompts(model: &Served, given: Value, settings: &Settings) -> Result<Vec<Prompt>, Failure> {
+    // The grammar is compiled once.
+    let blank = model.service.language().raw_prompt(Vec::new(), settings)?;
+    let with_tokens = |tokens| {
+        let mut prompt = blank.clone();
+        prompt.tokens = tokens;
+        prompt
+    };
+    let prompts = prompts(model, given)?;
+    check_choices(prompts.len())?;
+    Ok(prompts.into_iter().map(with_tokens).collect())
 }
 
 /// Reads a text, or an array of ids and texts. Only a text at the start can get BOS.
@@ -41,13 +56,7 @@ fn known(model: &Served, id: u64) -> Result<u32, Failure> {
     u32::try_from(id).ok().filter(|&id| (id as usize) < size).ok_or_else(unknown)
 }
 
-/// The text of `ids`, with the names of control tokens.
-pub fn spell(model: &Served, ids: &[u32]) -> String {
-    let mut detokenizer = Detokenizer::default().showing_control(true);
-    ids.iter().map(|&id| detokenizer.push(&model.service.language().tokenizer, id)).collect()
-}
-
-pub async fn tokenize(Ready(model): Ready, mut body: Body) -> Result<Json<Value>, Failure> {
+pub async fn tokenize(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
     off_thread(move || {
         let encoding = Encoding {
             add_special: body.flag("add_special")?,
@@ -65,10 +74,10 @@ pub async fn tokenize(Ready(model): Ready, mut body: Body) -> Result<Json<Value>
     .await
 }
 
-pub async fn detokenize(Ready(model): Ready, mut body: Body) -> Result<Json<Value>, Failure> {
+pub async fn detokenize(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
     off_thread(move || {
         let ids = body.take::<Vec<u64>>("tokens")?.into_iter().flatten().map(|id| known(&model, id));
-        Ok(Json(json!({ "content": spell(&model, &ids.collect::<Result<Vec<_>, _>>()?) })))
+        Ok(Json(json!({ "content": model.service.language().tokenizer.spell(&ids.collect::<Result<Vec<_>, _>>()?) })))
     })
     .await
 }

@@ -24,6 +24,11 @@ impl Detokenizer {
         Self { at_start: true, ..self }
     }
 
+    /// Whether it holds the start of a character.
+    pub fn is_mid_character(&self) -> bool {
+        !self.unfinished.is_empty()
+    }
+
     /// Takes the next token and returns the characters that it completes.
     pub fn push(&mut self, tokenizer: &Tokenizer, id: u32) -> String {
         let mut piece = tokenizer.piece(id);

@@ -31,6 +31,14 @@ pub enum Error {
     TemplateSteps,
     #[error("the chat template fails on this chat: {0}")]
     TemplateFailed(String),
+    #[error("the {kind} cannot be used: {problem:.600}")]
+    Grammar { kind: &'static str, problem: String },
+    #[error("the tools cannot be used: {0:.600}")]
+    Tools(String),
+    #[error("the model has no tokens for filling in the middle")]
+    NoInfill,
+    #[error("the model cannot rank: it has no classifier, and no single tokens for \"yes\" and \"no\"")]
+    NoVerdict,
 }
 
 /// A guess that was made for want of a fact in the model's file. The caller shows it to the user.

@@ -18,18 +18,28 @@
 //! # Ok::<(), vicugna_text::Error>(())
 //! ```
 
+mod calls;
 mod chat;
 mod detokenizer;
 mod error;
+mod grammar;
 pub mod import;
+mod infill;
 mod keys;
+mod ranking;
 mod reasoning;
+mod reply;
 mod stop;
 mod tokenizer;
 
+pub use calls::{ToolChoice, Tools};
 pub use chat::{Chat, ChatTemplate, MAX_TEMPLATE_STEPS, Message};
 pub use detokenizer::Detokenizer;
 pub use error::{Error, Result, Warning};
-pub use reasoning::{Parts, ReasoningFilter};
+pub use grammar::{Grammar, Guide, Outline};
+pub use infill::Infill;
+pub use ranking::{Pair, RankingPrompt};
+pub use reasoning::Thinking;
+pub use reply::{Part, ReplyParser};
 pub use stop::StopFilter;
 pub use tokenizer::{Encoding, Tokenizer};

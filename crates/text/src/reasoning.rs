@@ -1,22 +1,38 @@
 //! Tells a model's thinking from its answer, in a stream of text.
 
-const OPEN: &str = "<think>";
-const CLOSE: &str = "</think>";
+use crate::reply::certain_before;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub const OPEN: &str = "<think>";
+pub const CLOSE: &str = "</think>";
+
+/// Whether a reply starts with a `<think>` block.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Thinking {
+    #[default]
+    No,
+    Maybe,
+    /// The prompt has opened it.
+    Begun,
+}
+
+impl Thinking {
+    /// For the reply to a prompt that ends so, from a model that `may_think`.
+    pub fn after(prompt_end: &str, may_think: bool) -> Self {
+        match prompt_end.trim_end() {
+            end if end.ends_with(OPEN) => Self::Begun,
+            end if may_think && !end.ends_with(CLOSE) => Self::Maybe,
+            _ => Self::No,
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct Parts {
     pub reasoning: String,
     pub content: String,
 }
 
-/// Splits off the `<think>` block that starts a reply, with the white space around it. The result does not depend on
-/// how the text was cut into pieces.
-///
-/// ```
-/// let mut filter = vicugna_text::ReasoningFilter::after("assistant\n");
-/// assert_eq!(filter.push("<think>\nHm.\n</th").reasoning, "Hm.");
-/// assert_eq!(filter.push("ink>\n\nYes.").content, "Yes.");
-/// ```
+/// Splits off the `<think>` block that starts a reply, with the white space around it.
 #[derive(Clone, Debug)]
 pub struct ReasoningFilter {
     place: Place,
@@ -33,15 +49,17 @@ enum Place {
 }
 
 impl ReasoningFilter {
-    /// For the reply to a prompt, whose template may have opened the block.
-    pub fn after(prompt_end: &str) -> Self {
-        let is_open = prompt_end.trim_end().ends_with(OPEN);
-        Self { place: if is_open { Place::Reasoning } else { Place::Start }, skips_space: is_open, held: String::new() }
+    pub fn new(thinking: Thinking) -> Self {
+        let place = match thinking {
+            Thinking::No => Place::Content,
+            Thinking::Maybe => Place::Start,
+            Thinking::Begun => Place::Reasoning,
+        };
+        Self { place, skips_space: place == Place::Reasoning, held: String::new() }
     }
 
-    /// Takes everything as content.
-    pub fn off() -> Self {
-        Self { place: Place::Content, skips_space: false, held: String::new() }
+    pub fn is_thinking(&self) -> bool {
+        self.place == Place::Reasoning
     }
 
     /// Takes the next piece of the reply, and returns what is now certain.
@@ -60,9 +78,7 @@ impl ReasoningFilter {
         self.skip_space();
         if self.place == Place::Reasoning {
             let Some(end) = self.held.find(CLOSE) else {
-                let mut starts = (1..CLOSE.len()).map(|len| &CLOSE[..len]);
-                let certain =
-                    starts.find_map(|start| self.held.strip_suffix(start)).unwrap_or(&self.held).trim_end().len();
+                let certain = certain_before(&self.held, CLOSE);
                 return Parts { reasoning: self.held.drain(..certain).collect(), ..parts };
             };
             parts.reasoning = self.held[..end].trim_end().to_owned();

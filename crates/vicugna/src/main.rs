@@ -45,7 +45,7 @@ enum Command {
 }
 
 fn execute() -> Result<()> {
-    match flags::parse(env::args_os())? {
+    match flags::parse(env::args_os(), &[])? {
         Command::Run(run) => run.execute(),
         Command::Serve(serve) => serve.execute(),
         Command::Bench(bench) => bench.execute(),

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::engine::Engine;
 use crate::transcript::Transcript;
-use crate::{Error, Info, Language, Piece, Result, Settings, Summary};
+use crate::{Batch, Error, Info, Language, Piece, Prompt, Purpose, Result, Settings, Summary};
 use worker::{Client, Order, Worker};
 
 /// The most requests that may wait for a slot.
@@ -25,10 +25,11 @@ const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 ///
 /// let options = Options { slots: Some(4), ..Options::default() };
 /// let service = Model::open("../models/tests/fixtures/chat.gguf", &options)?.serve()?;
-/// let prompt = service.language().tokenizer.encode("The sky", Encoding::PROMPT);
+/// let settings = Settings { max_tokens: Some(8), ..Settings::default() };
+/// let tokens = service.language().tokenizer.encode("The sky", Encoding::PROMPT);
 ///
 /// let (sender, updates) = std::sync::mpsc::channel();
-/// service.submit(prompt, &Settings { max_tokens: Some(8), ..Settings::default() }, sender)?;
+/// service.submit(service.language().raw_prompt(tokens, &settings)?, &settings, sender)?;
 /// for update in updates {
 ///     if let Update::Piece(piece) = update {
 ///         print!("{}", piece.text);
@@ -53,9 +54,9 @@ pub enum Update {
 }
 
 /// Hears of one request, on the model's thread. It must not block.
-pub trait Listener: Send + 'static {
+pub trait Listener<T = Update>: Send + 'static {
     /// Returning false cancels the request.
-    fn hear(&mut self, update: Update) -> bool;
+    fn hear(&mut self, update: T) -> bool;
 
     /// Is asked before each step. Returning true cancels the request.
     fn has_left(&self) -> bool {
@@ -63,8 +64,8 @@ pub trait Listener: Send + 'static {
     }
 }
 
-impl Listener for Sender<Update> {
-    fn hear(&mut self, update: Update) -> bool {
+impl<T: Send + 'static> Listener<T> for Sender<T> {
+    fn hear(&mut self, update: T) -> bool {
         self.send(update).is_ok()
     }
 }
@@ -90,8 +91,8 @@ pub struct Usage {
 }
 
 impl Service {
-    pub(crate) fn start(engine: Engine, language: Language, info: Info) -> Result<Self> {
-        let (language, usage, (orders, inbox)) = (Arc::new(language), Arc::<Mutex<Usage>>::default(), mpsc::channel());
+    pub(crate) fn start(engine: Engine, language: Arc<Language>, info: Info) -> Result<Self> {
+        let (usage, (orders, inbox)) = (Arc::<Mutex<Usage>>::default(), mpsc::channel());
         let worker = Worker::new(engine, language.clone(), usage.clone());
         let thread = thread::Builder::new().name("vicugna-engine".into()).spawn(move || worker.run(&inbox));
         Ok(Self { language, info, orders, usage, thread: thread.map_err(Error::Thread)? })
@@ -115,18 +116,33 @@ impl Service {
     }
 
     /// Queues a prompt to be continued. [`Settings::interrupt`] is not heeded: the listener cancels.
-    pub fn submit(&self, prompt: Vec<u32>, settings: &Settings, listener: impl Listener) -> Result<()> {
+    pub fn submit(&self, prompt: Prompt, settings: &Settings, listener: impl Listener) -> Result<()> {
+        self.info.expect(Purpose::Generate)?;
         // A prompt that is too long should not wait, nor hold its memory while others do.
-        Engine::check_length(prompt.len(), self.info.context)?;
-        let client = Client { transcript: Transcript::new(prompt.len(), settings), listener: Box::new(listener) };
-        let request = settings.request(prompt, &self.language.tokenizer)?;
+        Engine::check_length(prompt.tokens.len(), self.info.context)?;
+        let client = Client { transcript: Transcript::new(&prompt, settings), listener: Box::new(listener) };
+        self.queue(Order::Generate(Box::new((prompt.request(settings, &self.language)?, client))))
+    }
+
+    /// Queues texts to be embedded or ranked, as one request. The listener hears once, of each text's result.
+    pub fn submit_batch(&self, batch: Batch, listener: impl Listener<Result<Vec<Vec<f32>>>>) -> Result<()> {
+        self.queue(Order::Compute(batch, Box::new(listener)))
+    }
+
+    fn queue(&self, order: Order) -> Result<()> {
         let mut usage = lock(&self.usage);
         if usage.requests >= self.info.slots.saturating_add(MOST_WAITING) {
             return Err(Error::Busy(usage.requests));
         }
-        self.orders.send(Order::Generate(Box::new((request, client)))).map_err(|_| Error::Stopped)?;
+        self.orders.send(order).map_err(|_| Error::Stopped)?;
         usage.requests += 1;
         Ok(())
+    }
+
+    /// Stops, and waits until the model's memory is free.
+    pub fn close(self) {
+        self.stop();
+        self.thread.join().ok();
     }
 
     /// Ends all requests with [`Error::Stopped`], after the step under way. Dropping the service does the same.

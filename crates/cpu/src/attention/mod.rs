@@ -11,7 +11,7 @@ use half::f16;
 use pages::{LINE, Line, Pages, Place, Stored};
 use span::{Head, Query, SPAN, conclude, merge, partial_lines};
 use std::ops::Range;
-use vicugna_program::{Attend, CacheFormat, Limits, PAGE_TOKENS, PageId, Program, Result, RowSet, Step};
+use vicugna_program::{Attend, CacheFormat, Limits, PAGE_TOKENS, PageId, Program, Result, RowSet, Step, first_visible};
 
 /// All of a program's caches.
 pub trait Attention: Send {
@@ -86,7 +86,7 @@ impl<I: Isa, T: Stored> Attention for Caches<I, T> {
         let (isa, place) = (self.isa, &self.places[op.cache]);
         let group = queries.len() / step.row_count(rows) / (place.shape.heads * place.shape.key_width);
         let lines = &self.pools[place.shape.pool].lines[..];
-        let job = Job { isa, lines, place, step, scale: op.scale, group, queries, y: Disjoint::new(y) };
+        let job = Job { isa, lines, place, step, op, group, queries, y: Disjoint::new(y) };
         job.plan(rows, &mut self.tasks);
 
         let (tasks, size) = (&self.tasks, partial_lines(place));
@@ -129,7 +129,7 @@ struct Job<'a, I, T> {
     lines: &'a [Line<T>],
     place: &'a Place,
     step: &'a Step,
-    scale: f32,
+    op: Attend,
     /// Query heads for each head of the cache.
     group: usize,
     queries: &'a [f32],
@@ -144,7 +144,8 @@ impl<I: Isa, T: Stored> Job<'_, I, T> {
             for head in 0..self.place.shape.heads {
                 for queries in (0..count).step_by(TASK_QUERIES).map(|first| first..count.min(first + TASK_QUERIES)) {
                     let [first, last] = [queries.start, queries.end - 1].map(|at| first_position + at / self.group);
-                    let spans = self.place.visible(first).start / SPAN..last / SPAN + 1;
+                    let spans =
+                        first_visible(self.place.window, first) / SPAN..self.op.end(sequence, last).div_ceil(SPAN);
                     tasks.push(Task { sequence: index, head, first_row: rows.start, first_position, queries, spans });
                 }
             }
@@ -158,12 +159,15 @@ impl<I: Isa, T: Stored> Job<'_, I, T> {
 
     fn attend(&self, task: &Task, span: usize, partials: &mut [Line<f32>]) {
         let (mut queries, width) = ([Query::default(); TASK_QUERIES], self.place.shape.key_width);
+        let sequence = &self.step.sequences[task.sequence];
         for (query, index) in queries.iter_mut().zip(task.queries.clone()) {
             let values = &self.queries[self.index(task, index) * width..][..width];
-            *query = Query { values, position: task.first_position + index / self.group };
+            let position = task.first_position + index / self.group;
+            let (start, end) = (first_visible(self.place.window, position), self.op.end(sequence, position));
+            *query = Query { values, start, end };
         }
-        let pages = &self.step.sequences[task.sequence].pages[self.place.shape.pool];
-        let head = Head { lines: self.lines, place: self.place, pages, head: task.head, scale: self.scale };
+        let pages = &sequence.pages[self.place.shape.pool];
+        let head = Head { lines: self.lines, place: self.place, pages, head: task.head, scale: self.op.scale };
         head.attend(self.isa, span, &queries[..task.queries.len()], partials);
     }
 

@@ -10,7 +10,7 @@ use bytemuck::Pod;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 use std::ops::Range;
-use vicugna_program::{CacheShape, PAGE_TOKENS, PageId, Program, Result, first_visible};
+use vicugna_program::{CacheShape, PAGE_TOKENS, PageId, Program, Result};
 
 pub const LINE: usize = PAGE_TOKENS;
 pub type Line<T> = [T; LINE];
@@ -95,11 +95,6 @@ impl Place {
     pub fn lines(&self, page: PageId, head: usize) -> Range<usize> {
         let start = page as usize * self.stride + self.start + head * head_lines(&self.shape);
         start..start + head_lines(&self.shape)
-    }
-
-    /// The positions that a query at `position` sees.
-    pub fn visible(&self, position: usize) -> Range<usize> {
-        first_visible(self.window, position)..position + 1
     }
 }
 

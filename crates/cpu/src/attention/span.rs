@@ -25,7 +25,9 @@ pub struct Head<'a, T> {
 #[derive(Clone, Copy, Default)]
 pub struct Query<'a> {
     pub values: &'a [f32],
-    pub position: usize,
+    /// The positions that it sees.
+    pub start: usize,
+    pub end: usize,
 }
 
 /// A query's result over some spans takes a line for its largest score and its sum of weights, and then lines for its
@@ -88,7 +90,7 @@ impl<T: Stored> Head<'_, T> {
         let within = |positions: Range<usize>| {
             positions.start.clamp(start, start + SPAN) - start..positions.end.clamp(start, start + SPAN) - start
         };
-        let all = self.place.visible(queries[0].position).start..queries[ROWS - 1].position + 1;
+        let all = queries[0].start..queries[ROWS - 1].end;
         let (seen, last_page) = (within(all.clone()), (all.end - 1) / PAGE_TOKENS);
         let (first, pages) = (span * SPAN_PAGES, seen.start / PAGE_TOKENS..seen.end.div_ceil(PAGE_TOKENS));
         out.chunks_exact_mut(size).take(ROWS).for_each(clear);
@@ -108,7 +110,7 @@ impl<T: Stored> Head<'_, T> {
                     }
                 }
                 for ((query, weights), out) in queries.iter().zip(&mut weights.0).zip(out.chunks_exact_mut(size)) {
-                    let (visible, skipped) = (within(self.place.visible(query.position)), pages.start * PAGE_TOKENS);
+                    let (visible, skipped) = (within(query.start..query.end), pages.start * PAGE_TOKENS);
                     let scores = weights[pages.clone()].as_flattened_mut();
                     [out[0][0], out[0][1]] =
                         softmax(isa, scores, self.scale, visible.start - skipped..visible.end - skipped);

@@ -1,4 +1,4 @@
-//! From a band's sums to the output: the bias, and the residual or the gate.
+//! From a band's sums to the output: the bias, and the residual, the gate or the activation.
 
 use super::kernel::{BAND, Sums};
 use super::weights::Matrix;
@@ -40,6 +40,10 @@ pub fn finish<I: Isa>(
                     let ups = biased(isa, sums[1], index, &biases[1]);
                     for (gate, up) in results.chunks_exact_mut(I::LANES).zip(ups.chunks_exact(I::LANES)) {
                         (activate(activation, Floats::load(isa, gate)) * Floats::load(isa, up)).store(gate);
+                    }
+                } else if let Finish::Activate(activation) = finish {
+                    for values in results.chunks_exact_mut(I::LANES) {
+                        activate(activation, Floats::load(isa, values)).store(values);
                     }
                 }
                 match (finish, y.first_chunk_mut::<BAND>()) {

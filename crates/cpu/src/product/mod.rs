@@ -88,6 +88,10 @@ impl<I: Isa> Multiplier<I> {
         Ok(Self { isa, repacked: weights::repack(isa, pool, matrices.collect())?, records, scratch })
     }
 
+    pub fn lock_weights(&self) -> std::io::Result<()> {
+        self.repacked.lock()
+    }
+
     /// A residual's output must hold the rows to add to.
     pub fn run(&mut self, pool: &mut Pool, product: &Product<I>, x: &[f32], outputs: &[Disjoint<f32>]) {
         let rows = x.len() / product.width;

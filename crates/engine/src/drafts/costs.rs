@@ -41,14 +41,20 @@ impl Costs {
         self.0[rows] = new;
     }
 
+    /// The seconds of a step of `rows` with `guessed` more, once a plain one has been timed.
+    pub fn estimate(&self, rows: usize, guessed: usize) -> Option<f32> {
+        let plain = *self.0.get(rows).filter(|&&plain| plain > 0.0)?;
+        let timings = self.0.get(rows + 1..rows + 1 + guessed)?;
+        Some(timings.iter().fold(plain, |cost, &timed| with_another_row(cost, timed, plain / rows as f32)))
+    }
+
     /// How many guesses to add to a step of `rows`, for the most tokens in a second. Their `chances` fall.
     pub fn worthwhile(&self, rows: usize, chances: impl Iterator<Item = f32>) -> usize {
         // A plain step is timed first.
-        let Some(&plain) = self.0.get(rows).filter(|&&plain| plain > 0.0) else { return 0 };
+        let Some(plain) = self.estimate(rows, 0) else { return 0 };
         let (mut tokens, mut cost, mut best) = (rows as f32, plain, (rows as f32 / plain, 0));
         for ((chance, &timed), count) in chances.zip(&self.0[rows + 1..]).zip(1..) {
-            // A row never makes a step quicker: such a timing is from a shorter context.
-            (tokens, cost) = (tokens + chance, timed.max(cost + plain * UNTIMED_ROW / rows as f32));
+            (tokens, cost) = (tokens + chance, with_another_row(cost, timed, plain / rows as f32));
             if tokens / cost > best.0 {
                 best = (tokens / cost, count);
             }
@@ -59,6 +65,11 @@ impl Costs {
         }
         best.1
     }
+}
+
+/// A row never makes a step quicker: such a timing is from a shorter context.
+fn with_another_row(cost: f32, timed: f32, plain_row: f32) -> f32 {
+    timed.max(cost + plain_row * UNTIMED_ROW)
 }
 
 #[cfg(test)]

@@ -4,7 +4,10 @@
 //! speed and never the text, and their number may follow the clock.
 
 mod costs;
+mod drafter;
+mod guess;
 mod lookup;
 
 pub use costs::{Costs, MOST_ROWS};
-pub use lookup::{Guess, Record};
+pub use drafter::Drafter;
+pub use guess::{Guess, Record};

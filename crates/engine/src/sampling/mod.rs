@@ -2,6 +2,7 @@
 
 mod candidates;
 mod dice;
+mod infill;
 mod mirostat;
 mod repeats;
 mod settings;
@@ -12,12 +13,14 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::f64::consts::LN_2;
+use std::sync::Arc;
 
 use vicugna_program::{Candidate, Report};
 
 use crate::{Error, Result};
 pub use candidates::{Candidates, Logits};
 use dice::Dice;
+pub use infill::Lexicon;
 use repeats::Breakers;
 pub use settings::{Mirostat, Sampling};
 use shape::GREEDY_BELOW;
@@ -27,6 +30,7 @@ pub use stage::Stage;
 const MOST_CANDIDATES: usize = 1024;
 
 /// Chooses the tokens of one reply.
+#[derive(Clone)]
 pub struct Sampler {
     settings: Sampling,
     /// The stages that have something to do.
@@ -34,7 +38,8 @@ pub struct Sampler {
     /// Both in the order of their tokens.
     bias: Vec<(u32, f64)>,
     banned: Vec<u32>,
-    breakers: Breakers,
+    breakers: Arc<Breakers>,
+    pub lexicon: Option<Arc<dyn Lexicon>>,
     vocabulary: usize,
     seed: u32,
     drawn: u32,
@@ -56,7 +61,8 @@ impl Sampler {
             chain: settings.order.iter().copied().filter(|&stage| settings.runs(stage)).collect(),
             bias: Vec::from_iter(bias),
             banned,
-            breakers: Breakers::new(&dry_breakers),
+            breakers: Arc::new(Breakers::new(&dry_breakers)),
+            lexicon: None,
             vocabulary,
             // A drawn seed fits the signed 32-bit field that many clients keep it in.
             seed: settings.seed.unwrap_or_else(|| rand::random::<u32>() >> 1),
@@ -102,19 +108,17 @@ impl Sampler {
         }
     }
 
-    /// Chooses the token that follows `history`.
-    pub fn sample(&mut self, logits: Logits, history: &[u32], candidates: &mut Candidates) -> Result<u32> {
+    /// Chooses the token that follows `history`. The dice stay the same until one is [accepted](Self::accept).
+    pub fn draw(&self, logits: Logits, history: &[u32], candidates: &mut Candidates) -> Result<Candidate> {
         logits.check(history.len() - 1)?;
         candidates.load(logits, self.report(history.len()));
         self.narrow(candidates, history)?;
-        let chosen = self.dice().draw(&candidates.list, candidates.largest());
-        self.accept(chosen, candidates);
-        Ok(chosen.token)
+        Ok(self.dice().draw(&candidates.list, candidates.largest()))
     }
 
     /// Leaves the distribution to draw from.
     fn narrow(&self, candidates: &mut Candidates, history: &[u32]) -> Result<()> {
-        let is_allowed = |it: &Candidate| it.logit > f32::NEG_INFINITY && self.banned.binary_search(&it.token).is_err();
+        let is_allowed = |it: &Candidate| it.logit > f32::NEG_INFINITY && !self.is_banned(it.token);
         candidates.list.retain(is_allowed);
         if candidates.list.is_empty() {
             return Err(Error::NoCandidate { position: history.len() });
@@ -145,7 +149,10 @@ impl Sampler {
             Stage::Xtc if self.dice().toss(settings.xtc_probability) => {
                 candidates.xtc(settings.xtc_threshold, min_keep)
             }
-            Stage::Xtc => {}
+            Stage::Infill if let Some(lexicon) = &self.lexicon => {
+                candidates.infill(&**lexicon, |token| self.is_banned(token))
+            }
+            Stage::Xtc | Stage::Infill => {}
             Stage::Temperature if dynatemp_range > 0.0 => {
                 candidates.dynamic_temperature(temperature, dynatemp_range, settings.dynatemp_exponent);
             }
@@ -153,12 +160,17 @@ impl Sampler {
         }
     }
 
-    fn accept(&mut self, chosen: Candidate, candidates: &Candidates) {
+    /// `candidates` must be as the draw left them.
+    pub fn accept(&mut self, chosen: Candidate, candidates: &Candidates) {
         self.drawn += 1;
         if self.settings.mirostat != Mirostat::Off {
             let error = candidates.softmax().surprise(&chosen) / LN_2 - f64::from(self.settings.mirostat_tau);
             self.mu -= f64::from(self.settings.mirostat_eta) * error;
         }
+    }
+
+    fn is_banned(&self, token: u32) -> bool {
+        self.banned.binary_search(&token).is_ok()
     }
 
     fn dice(&self) -> Dice {

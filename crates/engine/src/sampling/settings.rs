@@ -88,7 +88,7 @@ impl Default for Sampling {
     fn default() -> Self {
         Self {
             seed: None,
-            order: Stage::ALL.to_vec(),
+            order: Stage::DEFAULT_ORDER.to_vec(),
             temperature: 0.8,
             dynatemp_range: 0.0,
             dynatemp_exponent: 1.0,
@@ -173,6 +173,7 @@ impl Sampling {
             Stage::MinP => self.min_p > 0.0,
             Stage::Xtc => self.xtc_probability > 0.0 && self.xtc_threshold <= 0.5,
             Stage::Temperature => self.temperature != 1.0 || self.dynatemp_range > 0.0,
+            Stage::Infill => true,
         };
         is_on && self.mirostat == Mirostat::Off && self.order.contains(&stage)
     }

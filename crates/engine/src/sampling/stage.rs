@@ -15,11 +15,11 @@ pub enum Stage {
     MinP,
     Xtc,
     Temperature,
+    Infill,
 }
 
 impl Stage {
-    /// In the default order.
-    pub const ALL: [Self; 9] = [
+    pub const DEFAULT_ORDER: [Self; 9] = [
         Self::Penalties,
         Self::Dry,
         Self::TopNSigma,
@@ -37,15 +37,15 @@ impl Stage {
     /// use vicugna_engine::Stage;
     ///
     /// assert_eq!(Stage::parse_names("Top-K; temp")?, [Stage::TopK, Stage::Temperature]);
-    /// assert_eq!(Stage::parse_letters("edskypmxt")?, Stage::ALL);
+    /// assert_eq!(Stage::parse_letters("edskypmxt")?, Stage::DEFAULT_ORDER);
     /// # Ok::<(), vicugna_engine::InvalidSetting>(())
     /// ```
     pub fn parse_names(names: &str) -> Result<Vec<Self>, InvalidSetting> {
-        const NAMES: &str = "penalties, dry, top_n_sigma, top_k, typ_p, top_p, min_p, xtc or temperature";
+        const NAMES: &str = "penalties, dry, top_n_sigma, top_k, typ_p, top_p, min_p, xtc, temperature or infill";
         let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_lowercase();
         let parse = |name: &str| {
             let wanted = plain(name);
-            let stage = Self::ALL.into_iter().find(|stage| stage.spellings().1.iter().any(|&it| plain(it) == wanted));
+            let stage = Self::all().find(|stage| stage.spellings().1.iter().any(|&it| plain(it) == wanted));
             stage.ok_or_else(|| InvalidSetting::new("a sampler", NAMES, format!("{name:?}")))
         };
         names.split([';', ',']).map(str::trim).filter(|name| !name.is_empty()).map(parse).collect()
@@ -54,10 +54,14 @@ impl Stage {
     /// Reads the value of `--sampling-seq`.
     pub fn parse_letters(letters: &str) -> Result<Vec<Self>, InvalidSetting> {
         let parse = |letter: char| {
-            let stage = Self::ALL.into_iter().find(|stage| stage.spellings().0 == letter.to_ascii_lowercase());
-            stage.ok_or_else(|| InvalidSetting::new("a sampler's letter", "one of edskypmxt", format!("{letter:?}")))
+            let stage = Self::all().find(|stage| stage.spellings().0 == letter.to_ascii_lowercase());
+            stage.ok_or_else(|| InvalidSetting::new("a sampler's letter", "one of edskypmxti", format!("{letter:?}")))
         };
         letters.trim().chars().map(parse).collect()
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        Self::DEFAULT_ORDER.into_iter().chain([Self::Infill])
     }
 
     fn spellings(self) -> (char, &'static [&'static str]) {
@@ -71,6 +75,7 @@ impl Stage {
             Self::MinP => ('m', &["min_p"]),
             Self::Xtc => ('x', &["xtc"]),
             Self::Temperature => ('t', &["temperature", "temp"]),
+            Self::Infill => ('i', &["infill"]),
         }
     }
 }

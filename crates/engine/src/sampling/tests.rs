@@ -42,7 +42,7 @@ fn left(sampler: &Sampler, logits: &[f32], history: &[u32]) -> Vec<Candidate> {
 
 fn draws(settings: Sampling, logits: &[f32], count: usize) -> Result<Vec<u32>> {
     let mut sampler = Sampler::new(settings, Vec::new(), logits.len())?;
-    (0..count).map(|_| sampler.sample(Logits::All(logits), &[0], &mut Candidates::default())).collect()
+    (0..count).map(|_| sample(&mut sampler, logits, &[0], &mut Candidates::default())).collect()
 }
 
 #[test]
@@ -119,8 +119,14 @@ fn the_candidates_that_are_asked_for_give_what_the_whole_row_would() {
         };
         let (mut sampler, mut candidates) = (Sampler::new(settings, Vec::new(), 200).unwrap(), Candidates::default());
         let whole = left(&sampler, &logits, &history);
-        sampler.sample(Logits::All(&logits), &history, &mut candidates).unwrap();
+        sample(&mut sampler, &logits, &history, &mut candidates).unwrap();
         candidates.list.sort_by_key(|candidate| candidate.token);
         assert_eq!(candidates.list, whole);
     }
+}
+
+fn sample(sampler: &mut Sampler, logits: &[f32], history: &[u32], candidates: &mut Candidates) -> Result<u32> {
+    let chosen = sampler.draw(Logits::All(logits), history, candidates)?;
+    sampler.accept(chosen, candidates);
+    Ok(chosen.token)
 }

@@ -1,4 +1,4 @@
-//! Causal self-attention with grouped queries and rotary positions.
+//! Self-attention: a decoder's, with grouped queries and rotary positions, and an encoder's.
 
 use vicugna_program::{Pairing, Rope, Rows};
 
@@ -70,4 +70,12 @@ pub fn attention<'a>(layer: &Layer<'a>, options: Attention, x: Rows<'a>) -> Resu
     let (q, k) = (q.rope(&rope), k.rope(&rope));
     let cache = layer.net.builder.cache(k, v, kv_heads, window);
     layer.linear("attn_output", q.attend(cache, scale), x.width())
+}
+
+/// Every token sees the whole text. Positions are in the embeddings.
+pub fn encoder_attention<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
+    let (heads, width) = (layer.net.settings.count("attention.head_count", MAX_HEADS)?, x.width());
+    let [q, k, v] = ["attn_q", "attn_k", "attn_v"].map(|name| layer.linear(name, x, width));
+    let cache = layer.net.builder.cache(k?, v?, heads, None);
+    layer.linear("attn_output", q?.attend_both_ways(cache, (heads as f32 / width as f32).sqrt()), width)
 }

@@ -4,5 +4,5 @@ mod attention;
 mod mlp;
 pub mod rope;
 
-pub use attention::{Attention, attention, sliding_window};
-pub use mlp::gated_mlp;
+pub use attention::{Attention, attention, encoder_attention, sliding_window};
+pub use mlp::{gated_mlp, mlp};

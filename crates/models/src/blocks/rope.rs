@@ -57,7 +57,8 @@ impl Rotation {
     /// turn, and blends those between.
     fn yarn(&mut self, settings: Settings, base: f32) -> Result<()> {
         let factor = factor(settings)?;
-        let original = settings.positive("rope.scaling.original_context_length")?;
+        let original =
+            settings.positive_or("rope.scaling.original_context_length", settings.positive("context_length")?)?;
         let pairs = self.frequencies.len();
         let pair_that_turns = |times: f32| pairs as f32 * (original / (times * TAU)).ln() / base.ln();
         let first = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_fast", 32.0)?).floor().max(0.0);

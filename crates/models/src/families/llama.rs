@@ -8,7 +8,7 @@ use crate::blocks::{Attention, attention, gated_mlp, sliding_window};
 use crate::import::Import;
 use crate::net::Net;
 
-pub const FAMILY: Family = Family { name: "llama", model_types: &["llama", "mistral"], forward, import };
+pub const FAMILY: Family = Family::decoder("llama", &["llama", "mistral"], forward, import);
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
     let base = Attention::read(net, Pairing::Adjacent)?;
@@ -23,6 +23,7 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
 }
 
 fn import(import: &mut Import) -> Result<()> {
+    import.rms_norm_and_rope()?;
     // transformers turns a head's halves against each other, while GGUF keeps Meta's adjacent pairs.
     import.interleave_head_halves(&["attn_q", "attn_k"]);
     import.set("rope.dimension_count", import.head_width);

@@ -1,29 +1,45 @@
 //! The list of families. A new one is a file here and an entry in [`FAMILIES`].
 
+mod bert;
 mod llama;
 mod qwen2;
 mod qwen3;
 
 use vicugna_program::Rows;
 
-use crate::import::Import;
+use crate::import::{Import, Renamed, decoder_name};
 use crate::net::Net;
-use crate::{Error, Result};
+use crate::{Error, Purpose, Result};
 
-const FAMILIES: [&Family; 3] = [&llama::FAMILY, &qwen2::FAMILY, &qwen3::FAMILY];
+const FAMILIES: [&Family; 4] = [&bert::FAMILY, &llama::FAMILY, &qwen2::FAMILY, &qwen3::FAMILY];
 
 pub struct Family {
     /// `general.architecture` in a GGUF file.
     pub name: &'static str,
     /// `model_type` in a folder's `config.json`.
     pub model_types: &'static [&'static str],
-    /// From tokens to logits.
+    /// What its models are for, unless they say otherwise.
+    pub purpose: Purpose,
+    /// Keys of either kind of file that other families must refuse.
+    pub own_keys: &'static [&'static str],
+    /// From tokens to the output.
     pub forward: for<'a> fn(&'a Net<'a>) -> Result<Rows<'a>>,
+    /// GGUF's name for a tensor of a folder.
+    pub rename: fn(&str) -> Renamed,
     /// Finishes a folder's import, after the settings and the names that all families share.
     pub import: fn(&mut Import) -> Result<()>,
 }
 
 impl Family {
+    const fn decoder(
+        name: &'static str,
+        model_types: &'static [&'static str],
+        forward: for<'a> fn(&'a Net<'a>) -> Result<Rows<'a>>,
+        import: fn(&mut Import) -> Result<()>,
+    ) -> Self {
+        Self { name, model_types, purpose: Purpose::Generate, own_keys: &[], forward, rename: decoder_name, import }
+    }
+
     pub fn named(name: &str) -> Result<&'static Self> {
         Self::find(name, |family| std::slice::from_ref(&family.name))
     }

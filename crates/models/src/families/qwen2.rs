@@ -8,7 +8,7 @@ use crate::blocks::{Attention, attention, gated_mlp, sliding_window};
 use crate::import::Import;
 use crate::net::Net;
 
-pub const FAMILY: Family = Family { name: "qwen2", model_types: &["qwen2"], forward, import };
+pub const FAMILY: Family = Family::decoder("qwen2", &["qwen2"], forward, import);
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
     let base = Attention::read(net, Pairing::Halves)?;
@@ -23,6 +23,7 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
 }
 
 pub fn import(import: &mut Import) -> Result<()> {
+    import.rms_norm_and_rope()?;
     // Most published models state a window, and leave it switched off.
     if import.config.optional("use_sliding_window")? == Some(true) {
         import.sliding_window(import.config.optional("max_window_layers")?.unwrap_or(28))?;

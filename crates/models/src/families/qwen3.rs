@@ -7,7 +7,7 @@ use crate::Result;
 use crate::blocks::{Attention, attention, gated_mlp, sliding_window};
 use crate::net::Net;
 
-pub const FAMILY: Family = Family { name: "qwen3", model_types: &["qwen3"], forward, import: qwen2::import };
+pub const FAMILY: Family = Family::decoder("qwen3", &["qwen3"], forward, qwen2::import);
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
     let base = Attention { qk_norm: true, ..Attention::read(net, Pairing::Halves)? };

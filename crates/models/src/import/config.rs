@@ -20,10 +20,11 @@ pub struct Config {
 
 impl Config {
     pub fn read(path: PathBuf) -> Result<Self> {
-        match parse(&path) {
-            Ok(object) => Ok(Self { path, root: object.into() }),
-            Err(problem) => Err(Error::Config { path, problem: problem.to_string() }),
-        }
+        Ok(Self { root: read_json::<Map<String, Value>>(&path)?.into(), path })
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.root.as_object().into_iter().flatten()
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
@@ -74,12 +75,17 @@ impl Config {
     }
 }
 
-fn parse(path: &Path) -> Result<Map<String, Value>, Box<dyn std::error::Error>> {
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    parse(path).map_err(|problem| Error::Config { path: path.to_owned(), problem: problem.to_string() })
+}
+
+fn parse<T: DeserializeOwned>(path: &Path) -> Result<T, Box<dyn std::error::Error>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES {
         return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20).into());
     }
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    serde_json::from_slice(json).map_err(|error| format!("it is not a JSON object: {:.200}", error.to_string()).into())
+    serde_json::from_slice(json)
+        .map_err(|error| format!("it is not JSON of the right shape: {:.200}", error.to_string()).into())
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod general;
+mod pooling;
 mod rope;
 mod tensors;
 
@@ -11,10 +12,11 @@ use vicugna_formats::{Checkpoint, Value, safetensors};
 
 use crate::families::Family;
 use crate::net::{EMBEDDINGS, OUTPUT};
-use crate::{Result, build};
+use crate::{POOLING_KEY, Purpose, Result, build};
 use config::Config;
+pub use tensors::{Names, Renamed, decoder_name};
 
-/// Keys of `config.json` that change a model's answers and that no family reads: each with what it asks for, and the
+/// Keys of `config.json` that change a model's answers unless its family reads them: each with what it asks for, and the
 /// values, as they print, at which it asks for nothing.
 const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
     ("quantization_config", "a quantisation other than GGUF's", &[]),
@@ -37,16 +39,18 @@ pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
     let folder = folder.as_ref();
     let config = Config::read(folder.join("config.json"))?;
     let family = Family::of_model_type(&config.get::<String>("model_type")?)?;
-    UNSUPPORTED.iter().try_for_each(|(key, feature, neutral)| config.refuse(key, feature, neutral))?;
+    let mut foreign = UNSUPPORTED.iter().filter(|(key, ..)| !family.own_keys.contains(key));
+    foreign.try_for_each(|(key, feature, neutral)| config.refuse(key, feature, neutral))?;
 
-    let mut checkpoint = tensors::rename(&safetensors::open(folder)?, family.name)?;
-    if config.optional("tie_word_embeddings")? == Some(false) && checkpoint.get(OUTPUT).is_none() {
+    let (mut checkpoint, pooling) = (tensors::rename(&safetensors::open(folder)?, family)?, pooling::read(folder)?);
+    let needs_logits = family.purpose == Purpose::Generate && pooling.is_none();
+    if needs_logits && config.optional("tie_word_embeddings")? == Some(false) && checkpoint.get(OUTPUT).is_none() {
         return Err(config.error("`tie_word_embeddings` is false, but the weights lack `lm_head.weight`"));
     }
     checkpoint.metadata = general::describe(folder, family.name, &checkpoint)?;
 
     let mut import = Import::new(config, checkpoint, family.name)?;
-    rope::import(&mut import)?;
+    import.set_purpose(pooling.map_or(family.purpose, Purpose::Embed));
     (family.import)(&mut import)?;
     import.checkpoint.metadata.insert("tokenizer.ggml.model", "none");
     build(&import.checkpoint)?;
@@ -57,7 +61,7 @@ pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
 pub struct Import {
     pub config: Config,
     pub head_width: u32,
-    checkpoint: Checkpoint,
+    pub checkpoint: Checkpoint,
     family: &'static str,
     layers: usize,
 }
@@ -82,12 +86,21 @@ impl Import {
             ("attention.value_length", head_width),
             ("vocab_size", checkpoint.tensor(EMBEDDINGS)?.rows() as u32),
         ];
-        let epsilon = config.optional("rms_norm_eps")?.unwrap_or(DEFAULT_EPSILON);
-
         let mut import = Self { config, head_width, checkpoint, family, layers: layers.into() };
         counts.into_iter().for_each(|(key, count)| import.set(key, count));
-        import.set("attention.layer_norm_rms_epsilon", epsilon);
         Ok(import)
+    }
+
+    /// The settings that the decoders state alike.
+    pub fn rms_norm_and_rope(&mut self) -> Result<()> {
+        self.set("attention.layer_norm_rms_epsilon", self.config.optional("rms_norm_eps")?.unwrap_or(DEFAULT_EPSILON));
+        rope::import(self)
+    }
+
+    pub fn set_purpose(&mut self, purpose: Purpose) {
+        if let Some(number) = purpose.number() {
+            self.set(POOLING_KEY, number);
+        }
     }
 
     /// Sets one of the family's own keys.

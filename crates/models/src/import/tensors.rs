@@ -2,52 +2,80 @@
 
 use vicugna_formats::{Checkpoint, Tensor};
 
+use crate::families::Family;
 use crate::{Error, Result};
 
-const OUTSIDE_LAYERS: [(&str, &str); 3] =
-    [("embed_tokens", "token_embd"), ("norm", "output_norm"), ("lm_head", "output")];
+pub enum Renamed {
+    To(String),
+    /// It has no part in the model's answers.
+    Dropped,
+    Unknown,
+}
 
-const INSIDE_LAYERS: [(&str, &str); 11] = [
-    ("input_layernorm", "attn_norm"),
-    ("self_attn.q_proj", "attn_q"),
-    ("self_attn.k_proj", "attn_k"),
-    ("self_attn.v_proj", "attn_v"),
-    ("self_attn.q_norm", "attn_q_norm"),
-    ("self_attn.k_norm", "attn_k_norm"),
-    ("self_attn.o_proj", "attn_output"),
-    ("post_attention_layernorm", "ffn_norm"),
-    ("mlp.gate_proj", "ffn_gate"),
-    ("mlp.up_proj", "ffn_up"),
-    ("mlp.down_proj", "ffn_down"),
-];
+/// A family's names in transformers, each with GGUF's, less `.weight` and `.bias`.
+pub struct Names {
+    /// What the names start with when the folder has a head on the model.
+    pub model: &'static str,
+    /// What comes before a layer's number.
+    pub layers: &'static str,
+    pub outside_layers: &'static [(&'static str, &'static str)],
+    pub inside_layers: &'static [(&'static str, &'static str)],
+}
 
-/// Old folders save this table of frequencies, which transformers too works out anew.
-const DERIVED: &str = ".rotary_emb.inv_freq";
+const DECODER: Names = Names {
+    model: "model.",
+    layers: "layers.",
+    outside_layers: &[("embed_tokens", "token_embd"), ("norm", "output_norm"), ("lm_head", "output")],
+    inside_layers: &[
+        ("input_layernorm", "attn_norm"),
+        ("self_attn.q_proj", "attn_q"),
+        ("self_attn.k_proj", "attn_k"),
+        ("self_attn.v_proj", "attn_v"),
+        ("self_attn.q_norm", "attn_q_norm"),
+        ("self_attn.k_norm", "attn_k_norm"),
+        ("self_attn.o_proj", "attn_output"),
+        ("post_attention_layernorm", "ffn_norm"),
+        ("mlp.gate_proj", "ffn_gate"),
+        ("mlp.up_proj", "ffn_up"),
+        ("mlp.down_proj", "ffn_down"),
+    ],
+};
+
+impl Names {
+    pub fn translate(&self, name: &str) -> Renamed {
+        let find = |table: &[(&str, &'static str)], stem| Some(table.iter().find(|entry| entry.0 == stem)?.1);
+        let parts = name.strip_prefix(self.model).unwrap_or(name).rsplit_once('.');
+        let renamed = parts.and_then(|(stem, suffix)| {
+            Some(match stem.strip_prefix(self.layers).and_then(|rest| rest.split_once('.')) {
+                Some((layer, stem)) => format!("blk.{layer}.{}.{suffix}", find(self.inside_layers, stem)?),
+                None => format!("{}.{suffix}", find(self.outside_layers, stem)?),
+            })
+        });
+        renamed.map_or(Renamed::Unknown, Renamed::To)
+    }
+}
+
+pub fn decoder_name(name: &str) -> Renamed {
+    // Old folders save this table of frequencies, which transformers too works out anew.
+    if name.ends_with(".rotary_emb.inv_freq") { Renamed::Dropped } else { DECODER.translate(name) }
+}
 
 /// Renames every tensor, and widens vectors to `F32`, as llama.cpp needs them.
-pub fn rename(stored: &Checkpoint, family: &'static str) -> Result<Checkpoint> {
+pub fn rename(stored: &Checkpoint, family: &Family) -> Result<Checkpoint> {
     let mut checkpoint = Checkpoint::default();
-    for tensor in stored.tensors().filter(|tensor| !tensor.name().ends_with(DERIVED)) {
-        let unused = || Error::UnusedTensor { name: tensor.name().into(), family };
-        let name = gguf_name(tensor.name()).ok_or_else(unused)?;
-        let renamed = match tensor.shape() {
-            shape @ [_] => Tensor::from_f32(&name, shape, &tensor.to_f32()),
-            _ => tensor.clone().renamed(name),
+    for tensor in stored.tensors() {
+        let unused = || Error::UnusedTensor { name: tensor.name().into(), family: family.name };
+        let renamed = match ((family.rename)(tensor.name()), tensor.shape()) {
+            (Renamed::Dropped, _) => continue,
+            (Renamed::Unknown, _) => return Err(unused()),
+            (Renamed::To(name), shape @ [_]) => Tensor::from_f32(&name, shape, &tensor.to_f32()),
+            (Renamed::To(name), _) => tensor.clone().renamed(name),
         };
         if checkpoint.insert(renamed).is_some() {
             return Err(unused());
         }
     }
     Ok(checkpoint)
-}
-
-fn gguf_name(name: &str) -> Option<String> {
-    let translate = |table: &[(&str, &'static str)], stem| Some(table.iter().find(|entry| entry.0 == stem)?.1);
-    let (stem, suffix) = name.strip_prefix("model.").unwrap_or(name).rsplit_once('.')?;
-    Some(match stem.strip_prefix("layers.").and_then(|rest| rest.split_once('.')) {
-        Some((layer, stem)) => format!("blk.{layer}.{}.{suffix}", translate(&INSIDE_LAYERS, stem)?),
-        None => format!("{}.{suffix}", translate(&OUTSIDE_LAYERS, stem)?),
-    })
 }
 
 /// Puts the outputs of each head, `a₀ a₁ … b₀ b₁ …`, in the order `a₀ b₀ a₁ b₁ …`.

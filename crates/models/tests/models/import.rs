@@ -120,7 +120,10 @@ fn a_cached_snapshot_is_named_after_its_repository() {
 #[test]
 fn a_bad_config_is_refused_by_its_key() {
     let cases = [
-        (json!({"model_type": "gpt2"}), "`gpt2` is not supported; the known ones are llama, mistral, qwen2, qwen3"),
+        (
+            json!({"model_type": "gpt2"}),
+            "`gpt2` is not supported; the known ones are bert, llama, mistral, qwen2, qwen3",
+        ),
         (json!({"model_type": null}), "config.json: it has no `model_type`"),
         (json!({"quantization_config": {"quant_method": "awq"}}), "awq"),
         (json!({"hidden_act": "gelu"}), "`hidden_act` is gelu"),
@@ -156,7 +159,7 @@ fn a_bad_file_is_refused_by_its_name() {
     assert_refused(import(&folder), "generation_config.json: `top_k`");
 
     let config = folder.path().join("config.json");
-    for (text, words) in [("<html>".into(), "not a JSON object"), (" ".repeat(2 << 20), "limit of 1 MiB")] {
+    for (text, words) in [("<html>".into(), "not JSON"), (" ".repeat(2 << 20), "limit of 1 MiB")] {
         fs::write(&config, text).unwrap();
         assert_refused(import(&folder), words);
     }

@@ -36,7 +36,7 @@ fn without_an_output_matrix_the_embeddings_serve() {
 
 #[test]
 fn an_unknown_family_is_named_beside_the_known_ones() {
-    let words = "family `mamba` is not supported; the known ones are llama, qwen2, qwen3";
+    let words = "family `mamba` is not supported; the known ones are bert, llama, qwen2, qwen3";
     assert_refused(with_key("general.architecture", "mamba"), words);
 }
 

@@ -21,7 +21,7 @@ use crate::Backend;
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 type Check = fn(&dyn Backend) -> Outcome;
 
-const CHECKS: [(&str, Check); 12] = [
+const CHECKS: [(&str, Check); 13] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
     ("embeddings", ops::embeddings),
@@ -29,6 +29,7 @@ const CHECKS: [(&str, Check); 12] = [
     ("attention", ops::attention),
     ("causal convolution", ops::causal_conv),
     ("a whole model", ops::whole_model),
+    ("an encoder", ops::encoder),
     ("the same bits in any schedule", contract::schedules),
     ("a cut program", contract::cuts),
     ("candidates and steps in flight", contract::candidates),

@@ -2,8 +2,10 @@
 
 use super::samples::{Precision, Samples, VOCABULARY, hybrid_model, rope};
 use super::schedule::whole_step;
-use super::{Outcome, close, run_alone};
-use crate::{Activation, Backend, Builder, CacheFormat, Limits, Pairing, Program, Reference, Result, Rows, Step};
+use super::{Outcome, close, run_alone, same};
+use crate::{
+    Activation, Backend, Builder, CacheFormat, Index, Limits, Pairing, Program, Reference, Result, Rows, Sequence, Step,
+};
 use vicugna_formats::{Format, Tensor};
 
 /// For arithmetic in f32, summed in any order.
@@ -70,6 +72,9 @@ pub fn row_ops(backend: &dyn Backend) -> Outcome {
         let programs = [
             ("norm", on_rows(width, |_, x| x.rms_norm(&whole, 1e-5))?),
             ("norm per head", on_rows(width, |_, x| x.rms_norm(&per_head, 0.5) + x)?),
+            ("layer norm", on_rows(width, |_, x| (x * x).layer_norm(&whole, Some(&whole), 1e-12))?),
+            ("gelu", on_rows(width, |_, x| (x * 5.0).activate(Activation::Gelu))?),
+            ("tanh", on_rows(width, |_, x| (x * x * x * 40.0).activate(Activation::Tanh))?),
             ("adjacent rope", on_rows(width, |_, x| x.rope(&rope(head, head / 2, Pairing::Adjacent)))?),
             ("partial rope", on_rows(width, |_, x| x.rope(&rope(head, head / 3, Pairing::Halves)) * x)?),
             ("map", on_rows(width, |_, x| (x * 100.0).activate(Activation::Silu) * x + x * x)?),
@@ -131,6 +136,32 @@ pub fn whole_model(backend: &dyn Backend) -> Outcome {
         close(format_args!("{precision:?}"), &got?, &expected?, tolerance)?;
     }
     Ok(())
+}
+
+/// Texts of one step see all of themselves, and nothing of each other.
+pub fn encoder(backend: &dyn Backend) -> Outcome {
+    let (mut samples, net, lengths) = (Samples::new(8), Builder::new(), [3, 300, 1, 33]);
+    let [tokens, positions, texts, up] = [VOCABULARY, 300, 2, 16].map(|rows| samples.matrix(Format::F32, rows, 16));
+    let x = net.embed(&tokens) + net.look_up(&positions, Index::Position) + net.look_up(&texts, Index::Text);
+    let x = x.layer_norm(&samples.vector(16), None, 1e-12);
+    let x = x.attend_both_ways(net.cache(x, x, 2, None), 0.3);
+    let program = net.finish(x.linear(&up, None).activate(Activation::Gelu))?;
+
+    let run = |backend: &dyn Backend, lengths: &[usize]| -> Result<Vec<f32>> {
+        let mut step = Step::default();
+        for (first_page, &rows) in (0..).step_by(10).zip(lengths) {
+            let (pages, second_text) = (vec![(first_page..first_page + 10).collect()], Some(2).filter(|_| rows > 3));
+            step.sequences.push(Sequence { rows, wanted: rows, pages, second_text, ..Sequence::default() });
+            step.tokens.extend((0..rows).map(|at| (at * 7 % VOCABULARY) as u32));
+        }
+        let mut executor = backend.compile(&program, Limits { cache: CacheFormat::F32, ..Limits::default() })?;
+        let ticket = executor.submit(&step)?;
+        Ok(executor.wait(ticket)?.values().to_vec())
+    };
+    let together = run(backend, &lengths)?;
+    close("against the reference", &together, &run(&Reference, &lengths)?, FLOAT_TOLERANCE)?;
+    let alone = lengths.into_iter().map(|rows| run(backend, &[rows])).collect::<Result<Vec<_>>>()?;
+    same("alone and together", &alone.concat(), &together)
 }
 
 pub fn on_rows(width: usize, body: impl for<'n> FnOnce(&'n Builder, Rows<'n>) -> Rows<'n>) -> Result<Program> {

@@ -1,9 +1,9 @@
 //! Folds small ops into the products beside them, so that a layer takes few passes over memory and few barriers.
 
-use crate::{Expr, Finish, Linear, Node, Op, Program, Value};
+use crate::{Activation, Expr, Finish, Linear, Node, Op, Program, Value};
 
 pub fn fuse(program: &mut Program) {
-    let rules: [fn(&mut Graph, usize) -> Option<()>; 4] = [gate, residual, siblings, norm];
+    let rules: [fn(&mut Graph, usize) -> Option<()>; 5] = [gate, activated, residual, siblings, norm];
     let mut graph = Graph::new(program);
     for rule in rules {
         for index in 0..graph.nodes.len() {
@@ -18,11 +18,8 @@ fn gate(graph: &mut Graph, index: usize) -> Option<()> {
     let [left, right] = graph.operands(index, Expr::Mul)?;
     let (applied, activation, gate, up) = [(left, right), (right, left)].into_iter().find_map(|(gate, up)| {
         let applied = graph.private_writer(gate)?;
-        let Node { op: Op::Map(Expr::Apply(activation, inner)), inputs, .. } = graph.node(applied)? else {
-            return None;
-        };
-        (**inner == Expr::Input(0)).then_some(())?;
-        Some((applied, *activation, graph.private_product(inputs[0])?, graph.private_product(up)?))
+        let (activation, gate) = graph.activated_product(applied)?;
+        Some((applied, activation, gate, graph.private_product(up)?))
     })?;
     (graph.node(gate)?.inputs == graph.node(up)?.inputs).then_some(())?;
     let (outputs, _) = (graph.remove(index).outputs, graph.remove(applied));
@@ -30,6 +27,15 @@ fn gate(graph: &mut Graph, index: usize) -> Option<()> {
     linear.projections.extend(up.projections);
     linear.finish = Finish::Gate(activation);
     graph.insert(index, Node { op: Op::Linear(linear), inputs: gate.inputs, outputs });
+    Some(())
+}
+
+/// `activation(linear(x))`.
+fn activated(graph: &mut Graph, index: usize) -> Option<()> {
+    let (activation, product) = graph.activated_product(index)?;
+    let (outputs, (linear, Node { inputs, .. })) = (graph.remove(index).outputs, graph.remove_linear(product));
+    let op = Op::Linear(Linear { finish: Finish::Activate(activation), ..linear });
+    graph.insert(index, Node { op, inputs, outputs });
     Some(())
 }
 
@@ -94,6 +100,13 @@ impl Graph {
     fn operands(&self, index: usize, join: fn(Box<Expr>, Box<Expr>) -> Expr) -> Option<[Value; 2]> {
         let Node { op: Op::Map(expr), inputs, .. } = self.node(index)? else { return None };
         (*expr == join(Box::new(Expr::Input(0)), Box::new(Expr::Input(1)))).then(|| [inputs[0], inputs[1]])
+    }
+
+    /// For a map that only applies an activation to a product: that activation, and the product's node.
+    fn activated_product(&self, index: usize) -> Option<(Activation, usize)> {
+        let Node { op: Op::Map(Expr::Apply(activation, inner)), inputs, .. } = self.node(index)? else { return None };
+        (**inner == Expr::Input(0)).then_some(())?;
+        Some((*activation, self.private_product(inputs[0])?))
     }
 
     fn plain_linear(&self, index: usize) -> Option<&Node> {

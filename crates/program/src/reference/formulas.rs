@@ -30,8 +30,12 @@ pub fn zip(left: &Matrix, right: &Matrix, join: impl Fn(f32, f32) -> f32) -> Mat
 
 pub fn norm(norm: &Norm, x: &[f32]) -> Vec<f32> {
     let runs = x.chunks(norm.weight.len()).flat_map(|run| {
-        let size = (dot(run, run) / run.len() as f64 + f64::from(norm.epsilon)).sqrt() as f32;
-        run.iter().zip(norm.weight.iter()).map(move |(x, weight)| x / size * weight)
+        let total: f64 = run.iter().copied().map(f64::from).sum();
+        let mean = if norm.centers { (total / run.len() as f64) as f32 } else { 0.0 };
+        let run: Vec<f32> = run.iter().map(|x| x - mean).collect();
+        let size = (dot(&run, &run) / run.len() as f64 + f64::from(norm.epsilon)).sqrt() as f32;
+        let bias = |column: usize| norm.bias.as_ref().map_or(0.0, |bias| bias[column]);
+        run.into_iter().enumerate().map(move |(column, x)| x / size * norm.weight[column] + bias(column))
     });
     runs.collect()
 }
@@ -60,6 +64,8 @@ pub fn map(expr: &Expr, input: &impl Fn(usize) -> f32) -> f32 {
 pub fn activate(activation: Activation, x: f32) -> f32 {
     match activation {
         Activation::Silu => x / (1.0 + (-x).exp()),
+        Activation::Gelu => x * (1.0 + libm::erff(x / std::f32::consts::SQRT_2)) / 2.0,
+        Activation::Tanh => x.tanh(),
     }
 }
 

@@ -75,12 +75,17 @@ impl State {
         let placed = || step.places(shape.rows).zip(inputs[0]);
         let result = match &node.op {
             Op::Input => step.rows.chunks(shape.width).map(<[f32]>::to_vec).collect(),
-            Op::Embed(table) => step.tokens.iter().map(|&token| formulas::row(table, token as usize)).collect(),
+            Op::Embed(table, index) => step.entries(*index).map(|entry| formulas::row(table, entry)).collect(),
             Op::Linear(linear) => {
                 let mut products = formulas::products(linear, inputs[0]);
                 match linear.finish {
                     Finish::Separate => return products,
                     Finish::Residual => formulas::zip(inputs[1], &products.remove(0), |x, p| x + p),
+                    Finish::Activate(activation) => {
+                        let activated =
+                            |row: &Vec<f32>| row.iter().map(|&p| formulas::activate(activation, p)).collect();
+                        products[0].iter().map(activated).collect()
+                    }
                     Finish::Gate(activation) => {
                         formulas::zip(&products[0], &products[1], |gate, up| formulas::activate(activation, gate) * up)
                     }
@@ -120,7 +125,8 @@ impl State {
     fn attend(&mut self, program: &Program, op: Attend, sequence: &Sequence, position: usize, x: &[f32]) -> Vec<f32> {
         let shape = program.caches[op.cache];
         let first = program.pools[shape.pool].map_or(0, |window| (position + 1).saturating_sub(window));
-        let seen: Vec<_> = (first..=position).map(|at| self.entry(program, op.cache, sequence, at).clone()).collect();
+        let seen: Vec<_> =
+            (first..op.end(sequence, position)).map(|at| self.entry(program, op.cache, sequence, at).clone()).collect();
         formulas::attend(shape, op.scale, x, &seen)
     }
 

@@ -1,118 +1,186 @@
 //! OpenAI's Chat Completions.
 
+use axum::Json;
 use axum::response::Response;
-use axum::{Extension, Json};
-use serde_json::{Value, json};
-use vicugna_api::text::{Parts, ReasoningFilter};
-use vicugna_api::{Piece, Summary};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use vicugna_api::text::Chat;
+use vicugna_api::{Message, Piece, Summary};
 
+use super::blocks::{Blocks, Change, Kind};
+use super::conversation::{self, Text};
 use super::figures::logprobs;
-use super::messages;
 use super::openai::{DONE, Envelope, finish_reason};
 use crate::body::{Body, off_thread};
+use crate::call::Call;
 use crate::error::Failure;
-use crate::generation::{Dialect, Generation, respond};
-use crate::guard::Caller;
-use crate::routes::Ready;
-use crate::{parameters, tokens};
+use crate::generation::{Dialect, Generation, copies, respond};
+use crate::parameters;
 
 const CHUNK: &str = "chat.completion.chunk";
-/// Enough of a prompt's last tokens to spell a marker and the space after it.
-const PROMPT_END: usize = 16;
 
-pub async fn answer(
-    Ready(model): Ready,
-    Extension(caller): Extension<Caller>,
-    mut body: Body,
-) -> Result<Response, Failure> {
-    respond(model, move |model| {
-        let (language, mut settings) = (model.service.language(), parameters::settings(&mut body, &model, caller)?);
+pub async fn answer(Call { model, caller, mut body }: Call) -> Result<Response, Failure> {
+    respond(move || {
+        let mut settings = parameters::settings(&mut body, &model, caller)?;
         match (body.flag("logprobs")?, body.take("top_logprobs")?) {
             (true, count) => settings.logprobs = Some(count.unwrap_or(0)),
             (false, Some(1..)) => return Err(Failure::invalid("`top_logprobs` needs `logprobs` to be true")),
             (false, _) => {}
         }
-        let prompt = language.template()?.encode(&language.tokenizer, &messages::chat(&mut body, &settings)?)?;
-
-        let end = tokens::spell(&model, &prompt[prompt.len().saturating_sub(PROMPT_END)..]);
-        let splits = body.take::<String>("reasoning_format")?.map_or(model.splits_reasoning, |format| format != "none");
-        let filter = if splits { ReasoningFilter::after(&end) } else { ReasoningFilter::off() };
-
-        let envelope = Envelope::new(model.clone(), &mut body, "chatcmpl", 1)?;
-        let generation = Generation::start(&model, &mut body, &[prompt], settings)?;
-        let (filters, begun) = (vec![filter; generation.choices], vec![false; generation.choices]);
-        Ok((generation, Chat { envelope, filters, begun }))
+        let prompt = conversation::prompt(&model, read(&mut body)?, &settings)?;
+        let (blocks, each) = (Blocks::new(prompt.parser.clone()), copies(&mut body)?);
+        let envelope = Envelope::new(model.clone(), &mut body, "chatcmpl-", 1)?;
+        let generation = Generation::start(&model, &mut body, &[prompt], each, settings)?;
+        Ok((generation, Chunks { envelope, blocks: vec![blocks; each], begun: vec![false; each] }))
     })
     .await
 }
 
-pub async fn apply_template(Ready(model): Ready, mut body: Body) -> Result<Json<Value>, Failure> {
+pub async fn count(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
+    conversation::count(model, move || read(&mut body)).await
+}
+
+pub async fn apply_template(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
     off_thread(move || {
-        let (language, chat) = (model.service.language(), messages::chat(&mut body, &model.settings)?);
+        let language = model.service.language();
+        let (chat, _) = language.adapt(read(&mut body)?, &model.settings)?;
         Ok(Json(json!({ "prompt": language.template()?.render(&language.tokenizer, &chat)? })))
     })
     .await
 }
 
-struct Chat {
+#[derive(Deserialize)]
+struct Turn {
+    role: String,
+    content: Option<Text>,
+    tool_calls: Option<Vec<PastCall>>,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+struct PastCall {
+    id: Option<String>,
+    function: Function,
+}
+
+#[derive(Deserialize)]
+struct Function {
+    name: String,
+    #[serde(default)]
+    arguments: Value,
+}
+
+fn read(body: &mut Body) -> Result<Chat, Failure> {
+    body.refuse(&["functions", "audio"])?;
+    let turns: Vec<Turn> = body.require("messages")?;
+    let mut chat = Chat::new(turns.into_iter().map(message).collect::<Result<_, _>>()?);
+    body.set("tools", &mut chat.tools)?;
+    conversation::read_tool_choice(body, &mut chat)?;
+    conversation::set_effort(&mut chat, body.take("reasoning_effort")?);
+    conversation::complete(body, chat)
+}
+
+fn message(Turn { role, content, tool_calls, mut rest }: Turn) -> Result<Message, Failure> {
+    let mut message = conversation::message(&role, content.unwrap_or_default().joined()?)?;
+    for PastCall { id, function } in tool_calls.into_iter().flatten() {
+        conversation::add_call(&mut message, id, &function.name, function.arguments);
+    }
+    // Templates test for a key's presence, and clients send null or [] for an absent one.
+    rest.retain(|_, value| !value.is_null() && value.as_array().is_none_or(|items| !items.is_empty()));
+    message.0.extend(rest);
+    Ok(message)
+}
+
+struct Chunks {
     envelope: Envelope,
     /// Both by choice.
-    filters: Vec<ReasoningFilter>,
+    blocks: Vec<Blocks>,
     begun: Vec<bool>,
 }
 
-impl Chat {
+impl Chunks {
     fn logprobs(&self, pieces: &[Piece]) -> Value {
         let entries = logprobs(&self.envelope.model.service.language().tokenizer, pieces);
         if entries.is_empty() { Value::Null } else { json!({ "content": entries }) }
     }
 
-    fn delta(&mut self, choice: usize, Parts { reasoning, content }: Parts) -> Value {
-        let role = if std::mem::replace(&mut self.begun[choice], true) { "" } else { "assistant" };
-        let fields = [("role", role.to_owned()), ("reasoning_content", reasoning), ("content", content)];
-        fields.into_iter().filter(|(_, text)| !text.is_empty()).collect()
+    fn finish_reason(&self, choice: usize, summary: &Summary) -> &'static str {
+        if self.blocks[choice].awaits_results(summary) { "tool_calls" } else { finish_reason(summary) }
+    }
+
+    fn delta(&mut self, choice: usize, changes: Vec<(usize, Change)>) -> Value {
+        let (blocks, mut delta, mut calls) = (&self.blocks[choice], json!({}), Vec::<Value>::new());
+        if !std::mem::replace(&mut self.begun[choice], true) {
+            delta["role"] = "assistant".into();
+        }
+        let extend =
+            |field: &mut Value, text: &str| *field = [field.as_str().unwrap_or_default(), text].concat().into();
+        let first_call = blocks.list.len() - blocks.calls().count();
+        for (at, change) in changes {
+            match (&blocks.list[at].kind, change) {
+                (Kind::Reasoning, Change::Grew(text)) => extend(&mut delta["reasoning_content"], &text),
+                (Kind::Content, Change::Grew(text)) => extend(&mut delta["content"], &text),
+                (Kind::Call(name), Change::Opened) => {
+                    calls.push_mut(call(&blocks.list[at].id, name, ""))["index"] = (at - first_call).into();
+                }
+                (Kind::Call(_), Change::Grew(text)) => match calls.last_mut() {
+                    Some(opened) => extend(&mut opened["function"]["arguments"], &text),
+                    None => calls.push(json!({ "index": at - first_call, "function": { "arguments": text } })),
+                },
+                _ => {}
+            }
+        }
+        if !calls.is_empty() {
+            delta["tool_calls"] = calls.into();
+        }
+        delta
     }
 }
 
-impl Dialect for Chat {
+fn call(id: &str, name: &str, arguments: &str) -> Value {
+    json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
+}
+
+fn whole_message(blocks: &Blocks) -> Value {
+    let text = |kind: Kind| blocks.list.iter().find(|block| block.kind == kind).map(|block| block.text.as_str());
+    let calls = Vec::from_iter(blocks.calls().map(|(block, name)| call(&block.id, name, &block.text)));
+    let mut message = json!({ "role": "assistant", "content": text(Kind::Content).or(calls.is_empty().then_some("")) });
+    if let Some(reasoning) = text(Kind::Reasoning) {
+        message["reasoning_content"] = reasoning.into();
+    }
+    if !calls.is_empty() {
+        message["tool_calls"] = calls.into();
+    }
+    message
+}
+
+impl Dialect for Chunks {
     const END: Option<&str> = DONE;
 
     fn whole(&mut self, choices: Vec<(Vec<Piece>, Summary)>) -> Value {
-        let (choices, summaries): (Vec<_>, Vec<_>) = (0..)
-            .zip(choices)
-            .map(|(index, (pieces, summary))| {
-                let [parts, rest] = [self.filters[index].push(&summary.text), self.filters[index].finish()];
-                let mut message = json!({ "role": "assistant", "content": parts.content + &rest.content });
-                if let reasoning = parts.reasoning + &rest.reasoning
-                    && !reasoning.is_empty()
-                {
-                    message["reasoning_content"] = reasoning.into();
-                }
-                let (logprobs, reason) = (self.logprobs(&pieces), finish_reason(&summary));
-                (json!({ "index": index, "message": message, "logprobs": logprobs, "finish_reason": reason }), summary)
-            })
-            .unzip();
+        let written = (0..).zip(choices).map(|(index, (pieces, summary))| {
+            self.blocks[index].read(&summary.text);
+            let (message, reason) = (whole_message(&self.blocks[index]), self.finish_reason(index, &summary));
+            (json!({ "index": index, "message": message, "logprobs": self.logprobs(&pieces), "finish_reason": reason }), summary)
+        });
+        let (choices, summaries): (Vec<_>, Vec<_>) = written.unzip();
         self.envelope.whole("chat.completion", choices, &summaries)
     }
 
-    fn piece(&mut self, choice: usize, piece: Piece) -> Option<Value> {
-        let parts = self.filters[choice].push(&piece.text);
-        if parts == Parts::default() && piece.logprobs.is_none() {
-            return None;
+    fn piece(&mut self, choice: usize, piece: Piece) -> Vec<Value> {
+        let changes = self.blocks[choice].push(&piece.text);
+        if changes.is_empty() && piece.logprobs.is_none() {
+            return Vec::new();
         }
-        let (delta, logprobs) = (self.delta(choice, parts), self.logprobs(&[piece]));
-        Some(
-            self.envelope.wrap(
-                CHUNK,
-                vec![json!({ "index": choice, "delta": delta, "logprobs": logprobs, "finish_reason": null })],
-            ),
-        )
+        let (delta, logprobs) = (self.delta(choice, changes), self.logprobs(&[piece]));
+        let choice = json!({ "index": choice, "delta": delta, "logprobs": logprobs, "finish_reason": null });
+        vec![self.envelope.wrap(CHUNK, vec![choice])]
     }
 
     fn ending(&mut self, choice: usize, summary: &Summary, all: Option<&[Summary]>) -> Vec<Value> {
-        let rest = self.filters[choice].finish();
-        let last =
-            json!({ "index": choice, "delta": self.delta(choice, rest), "finish_reason": finish_reason(summary) });
-        self.envelope.ending(CHUNK, last, summary, all)
+        let changes = self.blocks[choice].finish();
+        let (delta, reason) = (self.delta(choice, changes), self.finish_reason(choice, summary));
+        self.envelope.ending(CHUNK, json!({ "index": choice, "delta": delta, "finish_reason": reason }), summary, all)
     }
 }

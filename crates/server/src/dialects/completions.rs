@@ -1,36 +1,29 @@
 //! OpenAI's Completions.
 
-use axum::Extension;
 use axum::response::Response;
 use serde_json::{Map, Value, json};
 use vicugna_api::{Piece, Summary};
 
 use super::figures::logprobs;
 use super::openai::{DONE, Envelope, finish_reason};
-use crate::body::Body;
+use crate::call::Call;
 use crate::error::Failure;
-use crate::generation::{Dialect, Generation, respond};
-use crate::guard::Caller;
-use crate::routes::Ready;
+use crate::generation::{Dialect, Generation, copies, respond};
 use crate::{parameters, tokens};
 
 const OBJECT: &str = "text_completion";
 
-pub async fn answer(
-    Ready(model): Ready,
-    Extension(caller): Extension<Caller>,
-    mut body: Body,
-) -> Result<Response, Failure> {
-    respond(model, move |model| {
+pub async fn answer(Call { model, caller, mut body }: Call) -> Result<Response, Failure> {
+    respond(move || {
         body.refuse(&["echo", "suffix"])?;
         if body.take::<usize>("best_of")?.is_some_and(|count| count > 1) {
             return Err(Failure::unbuilt("`best_of`"));
         }
         let mut settings = parameters::settings(&mut body, &model, caller)?;
         settings.logprobs = body.take("logprobs")?.or(settings.logprobs);
-        let prompts = tokens::prompts(&model, body.require("prompt")?)?;
-        let envelope = Envelope::new(model.clone(), &mut body, "cmpl", prompts.len())?;
-        Ok((Generation::start(&model, &mut body, &prompts, settings)?, Completions(envelope)))
+        let (prompts, each) = (tokens::raw_prompts(&model, body.require("prompt")?, &settings)?, copies(&mut body)?);
+        let envelope = Envelope::new(model.clone(), &mut body, "cmpl-", prompts.len())?;
+        Ok((Generation::start(&model, &mut body, &prompts, each, settings)?, Completions(envelope)))
     })
     .await
 }
@@ -69,9 +62,9 @@ impl Dialect for Completions {
         self.0.whole(OBJECT, choices, &summaries)
     }
 
-    fn piece(&mut self, choice: usize, piece: Piece) -> Option<Value> {
+    fn piece(&mut self, choice: usize, piece: Piece) -> Vec<Value> {
         let has_news = !piece.text.is_empty() || piece.logprobs.is_some();
-        has_news.then(|| self.0.wrap(OBJECT, vec![self.choice(choice, &[piece], None)]))
+        Vec::from_iter(has_news.then(|| self.0.wrap(OBJECT, vec![self.choice(choice, &[piece], None)])))
     }
 
     fn ending(&mut self, choice: usize, summary: &Summary, all: Option<&[Summary]>) -> Vec<Value> {

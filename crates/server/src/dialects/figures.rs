@@ -19,6 +19,9 @@ pub fn timings(summary: &Summary) -> Value {
         (timings["draft_n"], timings["draft_n_accepted"]) =
             (summary.drafted_tokens.into(), summary.accepted_tokens.into());
     }
+    if summary.dropped_tokens > 0 {
+        timings["dropped_n"] = summary.dropped_tokens.into();
+    }
     timings
 }
 

@@ -1,8 +1,11 @@
 //! The families of routes that generate text.
 
+mod blocks;
 pub mod chat;
 pub mod completions;
+mod conversation;
 mod figures;
-mod messages;
+pub mod messages;
 pub mod native;
 pub mod openai;
+pub mod responses;

@@ -1,39 +1,70 @@
-//! llama.cpp's own `/completion`.
+//! llama.cpp's own `/completion` and `/infill`.
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::response::Response;
+use serde::Deserialize;
 use serde_json::{Value, json};
-use vicugna_api::{Finish, Piece, Summary};
+use vicugna_api::text::Infill;
+use vicugna_api::{Finish, Piece, Prompt, Settings, Summary};
 
 use super::figures::{logprobs, timings};
 use crate::body::Body;
+use crate::call::Call;
 use crate::error::Failure;
-use crate::generation::{Dialect, Generation, respond};
-use crate::guard::Caller;
-use crate::routes::Ready;
+use crate::generation::{Dialect, Generation, copies, respond};
 use crate::{Served, parameters, tokens};
 
-pub async fn answer(
-    Ready(model): Ready,
-    Extension(caller): Extension<Caller>,
-    mut body: Body,
-) -> Result<Response, Failure> {
-    respond(model, move |model| {
-        let (settings, prompts) =
-            (parameters::settings(&mut body, &model, caller)?, tokens::prompts(&model, body.require("prompt")?)?);
-        let (described, returns_tokens) = (parameters::describe(&settings), body.flag("return_tokens")?);
-        let generation = Generation::start(&model, &mut body, &prompts, settings)?;
-        let predicted = vec![0; generation.choices];
-        Ok((generation, Native { model, prompts, settings: described, returns_tokens, predicted }))
+pub async fn answer(Call { model, caller, mut body }: Call) -> Result<Response, Failure> {
+    respond(move || {
+        let settings = parameters::settings(&mut body, &model, caller)?;
+        let prompts = tokens::raw_prompts(&model, body.require("prompt")?, &settings)?;
+        start(model, body, prompts, settings)
     })
     .await
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    filename: Option<String>,
+    text: String,
+}
+
+pub async fn infill(Call { model, caller, mut body }: Call) -> Result<Response, Failure> {
+    respond(move || {
+        let (language, settings) = (model.service.language(), parameters::settings(&mut body, &model, caller)?);
+        let chunks = body.take::<Vec<Chunk>>("input_extra")?.into_iter().flatten();
+        let infill = Infill {
+            before: body.require("input_prefix")?,
+            line: body.take("prompt")?.unwrap_or_default(),
+            after: body.require("input_suffix")?,
+            others: chunks.map(|chunk| (chunk.filename.unwrap_or_else(|| "tmp".into()), chunk.text)).collect(),
+        };
+        let tokens = infill.encode(&language.tokenizer, model.service.info().context)?;
+        let prompt = language.raw_prompt(tokens, &settings)?;
+        start(model, body, vec![prompt], settings)
+    })
+    .await
+}
+
+fn start(
+    model: Arc<Served>,
+    mut body: Body,
+    prompts: Vec<Prompt>,
+    settings: Settings,
+) -> Result<(Generation, Native), Failure> {
+    let (described, returns_tokens) = (parameters::describe(&settings), body.flag("return_tokens")?);
+    let (fields, each) = (body.take("response_fields")?.unwrap_or_default(), copies(&mut body)?);
+    let generation = Generation::start(&model, &mut body, &prompts, each, settings)?;
+    let (prompts, predicted) = (prompts.into_iter().map(|prompt| prompt.tokens).collect(), vec![0; generation.choices]);
+    Ok((generation, Native { model, prompts, settings: described, fields, returns_tokens, predicted }))
 }
 
 struct Native {
     model: Arc<Served>,
     prompts: Vec<Vec<u32>>,
+    /// If there are any, a result has only these. A `/` leads into an object.
+    fields: Vec<String>,
     settings: Value,
     returns_tokens: bool,
     /// By choice.
@@ -75,9 +106,9 @@ impl Native {
             ("model", json!(self.model.name)),
             ("tokens_predicted", summary.tokens.len().into()),
             ("generation_settings", self.settings.clone()),
-            ("prompt", tokens::spell(&self.model, self.prompt(choice)).into()),
+            ("prompt", self.model.service.language().tokenizer.spell(self.prompt(choice)).into()),
             ("has_new_line", summary.text.contains('\n').into()),
-            ("truncated", (summary.finish == Finish::ContextFull).into()),
+            ("truncated", (summary.finish == Finish::ContextFull || summary.dropped_tokens > 0).into()),
             ("stop_type", stop_type.into()),
             ("stopping_word", word.into()),
             ("tokens_cached", (summary.prompt_tokens + summary.tokens.len().saturating_sub(1)).into()),
@@ -86,7 +117,9 @@ impl Native {
             json[field] = value;
         }
         json["generation_settings"]["seed"] = summary.seed.into();
-        json
+        let chosen =
+            self.fields.iter().filter_map(|path| Some((path.clone(), json.pointer(&format!("/{path}"))?.clone())));
+        if self.fields.is_empty() { json } else { chosen.collect() }
     }
 }
 
@@ -100,10 +133,10 @@ impl Dialect for Native {
         <[Value; 1]>::try_from(Vec::from_iter(results)).map_or_else(Value::from, |[only]| only)
     }
 
-    fn piece(&mut self, choice: usize, piece: Piece) -> Option<Value> {
+    fn piece(&mut self, choice: usize, piece: Piece) -> Vec<Value> {
         let token = piece.token;
         self.predicted[choice] += token.as_slice().len();
-        Some(self.part(choice, &[piece], token.as_slice()))
+        vec![self.part(choice, &[piece], token.as_slice())]
     }
 
     fn ending(&mut self, choice: usize, summary: &Summary, _: Option<&[Summary]>) -> Vec<Value> {

@@ -32,8 +32,7 @@ impl Envelope {
     pub fn new(model: Arc<Served>, body: &mut Body, id_prefix: &str, prompts: usize) -> Result<Self, Failure> {
         let streams_usage =
             body.take::<StreamOptions>("stream_options")?.is_some_and(|it| it.include_usage == Some(true));
-        let id = format!("{id_prefix}-{}", Alphanumeric.sample_string(&mut rand::rng(), 32));
-        Ok(Self { model, id, created: now(), prompts, streams_usage })
+        Ok(Self { model, id: random_id(id_prefix, 32), created: now(), prompts, streams_usage })
     }
 
     pub fn wrap(&self, object: &str, choices: Vec<Value>) -> Value {
@@ -74,6 +73,10 @@ impl Envelope {
 
 pub fn finish_reason(summary: &Summary) -> &'static str {
     if matches!(summary.finish, Finish::EndOfTurn | Finish::Stop(_)) { "stop" } else { "length" }
+}
+
+pub fn random_id(prefix: &str, len: usize) -> String {
+    prefix.to_owned() + &Alphanumeric.sample_string(&mut rand::rng(), len)
 }
 
 pub fn now() -> u64 {

@@ -28,6 +28,14 @@ pub fn tojson(value: &Value, ensure_ascii: Option<Value>, options: Kwargs) -> Re
     Ok(writer.json)
 }
 
+/// `json.dumps(value, ensure_ascii=False)`.
+pub fn python_json(value: &serde_json::Value) -> String {
+    let (comma, colon) = (", ".to_owned(), ": ".to_owned());
+    let mut writer = Writer { json: String::new(), indent: None, comma, colon, ascii: false, sorted: false };
+    let written = writer.value(&super::jinja::convert(value, &|text| text.into()), 0);
+    written.map_or_else(|_| value.to_string(), |()| writer.json)
+}
+
 struct Writer {
     json: String,
     indent: Option<String>,

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::ToolChoice;
+
 /// One turn: a JSON object with a `role`, and whatever else templates read, such as `content` or `tool_calls`.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(transparent)]
@@ -33,6 +35,14 @@ impl Message {
     pub fn text(&self) -> Option<&str> {
         self.0.get("content")?.as_str()
     }
+
+    /// Adds to the content, with a `separator` if there is some already.
+    pub fn append(&mut self, separator: &str, text: &str) {
+        match self.0.entry("content").or_insert(Value::Null) {
+            Value::String(content) if !content.is_empty() => content.extend([separator, text]),
+            content => *content = text.into(),
+        }
+    }
 }
 
 impl From<Map<String, Value>> for Message {
@@ -47,6 +57,9 @@ pub struct Chat {
     pub messages: Vec<Message>,
     /// The tools' descriptions, as in OpenAI's API.
     pub tools: Vec<Value>,
+    pub tool_choice: ToolChoice,
+    /// Whether a reply may make several calls.
+    pub parallel_calls: bool,
     /// Further variables for the template, such as `enable_thinking`.
     pub variables: Map<String, Value>,
     /// Whether the prompt ends by opening the assistant's turn.
@@ -58,6 +71,14 @@ pub struct Chat {
 impl Chat {
     /// A chat that the assistant is to answer.
     pub fn new(messages: Vec<Message>) -> Self {
-        Self { messages, tools: Vec::new(), variables: Map::new(), add_generation_prompt: true, prefill: String::new() }
+        Self {
+            messages,
+            tools: Vec::new(),
+            tool_choice: ToolChoice::Auto,
+            parallel_calls: true,
+            variables: Map::new(),
+            add_generation_prompt: true,
+            prefill: String::new(),
+        }
     }
 }

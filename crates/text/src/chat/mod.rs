@@ -1,9 +1,12 @@
 //! Chats to prompts, through the model's Jinja template.
 
+mod adapt;
 mod jinja;
-mod json;
+pub(crate) mod json;
 mod message;
-mod quote;
+pub(crate) mod quote;
+
+use std::sync::OnceLock;
 
 use minijinja::{Environment, Value};
 use vicugna_formats::Metadata;
@@ -28,6 +31,7 @@ pub struct ChatTemplate {
     jinja: Environment<'static>,
     source: String,
     warnings: Vec<Warning>,
+    habits: OnceLock<adapt::Habits>,
 }
 
 impl ChatTemplate {
@@ -40,7 +44,8 @@ impl ChatTemplate {
             let start = source.trim().escape_debug().to_string();
             return Err(Error::TemplateSyntax(format!("\"{start:.60}\" is neither Jinja source nor `chatml`")));
         }
-        let mut template = Self { jinja: jinja::environment(), source: source.clone(), warnings: Vec::new() };
+        let mut template =
+            Self { jinja: jinja::environment(), source: source.clone(), warnings: Vec::new(), habits: OnceLock::new() };
         template.compile(DEFAULT, source)?;
         Ok(template)
     }
@@ -67,6 +72,11 @@ impl ChatTemplate {
     /// The Jinja source for chats without tools.
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// Whether it knows of `<think>` blocks.
+    pub fn has_thinking(&self) -> bool {
+        self.source.contains(crate::reasoning::CLOSE)
     }
 
     /// The prompt as text, for people to read. Text cannot tell a control token from its name in a message, so give a

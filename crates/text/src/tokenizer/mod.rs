@@ -17,6 +17,7 @@ mod wordpiece;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::OnceLock;
 
 use vicugna_formats::Metadata;
 
@@ -24,6 +25,7 @@ use self::literals::{Literals, Part};
 use self::model::{Frame, Model};
 use self::pieces::Pieces;
 use self::vocabulary::{Kind, Vocabulary};
+use crate::infill::InfillTokens;
 use crate::{Detokenizer, Error, Result, Warning, keys};
 
 /// What [`Tokenizer::encode`] does about special tokens.
@@ -38,6 +40,8 @@ pub struct Encoding {
 impl Encoding {
     /// Nothing but the text.
     pub const PLAIN: Self = Self { add_special: false, parse_special: false };
+    /// A whole text, which has no say in control tokens.
+    pub const TEXT: Self = Self { add_special: true, parse_special: false };
     /// A whole prompt, whose author may write control tokens.
     pub const PROMPT: Self = Self { add_special: true, parse_special: true };
 }
@@ -53,6 +57,9 @@ pub struct Tokenizer {
     pub(crate) markers: Literals,
     pub(crate) control_and_markers: Literals,
     added: Literals,
+    pub(crate) infill: Option<InfillTokens>,
+    /// Built for the first grammar.
+    pub(crate) grammars: OnceLock<llguidance::ParserFactory>,
     warnings: Vec<Warning>,
 }
 
@@ -73,6 +80,8 @@ impl Tokenizer {
             markers: Literals::new(&vocabulary, &[Kind::Marker]),
             control_and_markers: Literals::new(&vocabulary, &[Kind::Control, Kind::Marker]),
             added: Literals::new(&vocabulary, &[Kind::Added]),
+            infill: InfillTokens::find(metadata, &vocabulary)?,
+            grammars: OnceLock::new(),
             vocabulary,
             model,
             frame,
@@ -101,6 +110,12 @@ impl Tokenizer {
     /// The text of a whole sequence, without its control tokens. For a stream, see [`Detokenizer`].
     pub fn decode(&self, ids: &[u32]) -> String {
         let mut detokenizer = Detokenizer::default().starting_text();
+        ids.iter().map(|&id| detokenizer.push(self, id)).collect()
+    }
+
+    /// The text of `ids`, with the names of control tokens.
+    pub fn spell(&self, ids: &[u32]) -> String {
+        let mut detokenizer = Detokenizer::default().showing_control(true);
         ids.iter().map(|&id| detokenizer.push(self, id)).collect()
     }
 
@@ -142,6 +157,19 @@ impl Tokenizer {
     /// Whether the model wants BOS before each text.
     pub fn adds_bos(&self) -> bool {
         self.frame.adds_bos && self.frame.bos.is_some()
+    }
+
+    /// The ids of a text in which not even a marker is a token.
+    pub(crate) fn encode_verbatim(&self, text: &str) -> Vec<u32> {
+        self.encode_parts([Part::Text(text)].into_iter().filter(|_| !text.is_empty()), Cow::Borrowed)
+    }
+
+    /// Tokens that spell exactly `text`, with no space before it. They need not be the usual ones.
+    pub(crate) fn encode_continuation(&self, text: &str) -> Vec<u32> {
+        match self.prefixes_space() {
+            true => crate::grammar::factory_for(self).tok_env().tokenize(text),
+            false => self.encode(text, Encoding::PLAIN),
+        }
     }
 
     pub(crate) fn prefixes_space(&self) -> bool {

@@ -9,6 +9,9 @@ use crate::{Error, Result, keys};
 const HTML_TAGS: &str = "a b bbox blockquote body caption code div em footer h1 h2 h3 h4 h5 h6 html i iframe img li s \
                          span strong sub sup table tbody td tfoot th thead tr u ul";
 
+/// Some files call these control tokens, but a reply cannot be parsed without them.
+const REPLY_MARKERS: [&str; 5] = ["<think>", "</think>", "<tool_call>", "</tool_call>", "[TOOL_CALLS]"];
+
 /// The values of `tokenizer.ggml.token_type`.
 pub mod token_type {
     pub const NORMAL: i32 = 1;
@@ -93,6 +96,7 @@ impl Kind {
         match token_type {
             token_type::NORMAL => Self::Normal,
             token_type::BYTE => Self::Byte,
+            token_type::CONTROL if REPLY_MARKERS.contains(&name) => Self::Marker,
             token_type::UNKNOWN | token_type::CONTROL => Self::Control,
             token_type::USER_DEFINED if is_bracketed(name) && !is_html(name) => Self::Marker,
             token_type::USER_DEFINED => Self::Added,

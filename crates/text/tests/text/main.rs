@@ -1,10 +1,13 @@
+mod calls;
 mod chats;
+mod grammars;
+mod prompts;
 mod streams;
 mod tokens;
 
 use std::path::{Path, PathBuf};
 use vicugna_formats::Metadata;
-use vicugna_text::Tokenizer;
+use vicugna_text::{Encoding, Guide, Outline, Tokenizer};
 
 const KINDS: [&str; 3] = ["qwen2", "llama3", "sentencepiece"];
 
@@ -37,4 +40,16 @@ fn seeded() -> proptest::test_runner::Config {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),
         ..Default::default()
     }
+}
+
+/// Whether a whole reply keeps to the outline. The check of one token and the mask of all must agree at each step.
+fn fits(tokenizer: &Tokenizer, outline: &Outline, reply: &str) -> bool {
+    let mut guide = Guide::new(tokenizer, outline).unwrap().unwrap();
+    let (tokens, end) = (tokenizer.encode(reply, Encoding::PLAIN), tokenizer.end_tokens()[0]);
+    tokens.into_iter().chain([end]).all(|token| {
+        let (allows, mut logits) = (guide.allows(tokenizer, token).unwrap(), vec![0.0; tokenizer.len() + 5]);
+        guide.forbid(tokenizer, &mut logits).unwrap();
+        assert_eq!(allows, logits[token as usize] == 0.0, "{reply:?} at token {token}");
+        allows && (token == end || guide.push(tokenizer, token).is_ok())
+    })
 }

@@ -1,6 +1,6 @@
 use crate::{KINDS, seeded, tokenizer};
 use proptest::prelude::*;
-use vicugna_text::{Detokenizer, Encoding, ReasoningFilter, StopFilter};
+use vicugna_text::{Detokenizer, Encoding, Outline, Part, ReplyParser, StopFilter, Thinking};
 
 #[test]
 fn a_stream_cut_inside_a_character_ends_before_it() {
@@ -10,10 +10,13 @@ fn a_stream_cut_inside_a_character_ends_before_it() {
 }
 
 fn split(prompt_end: &str, pieces: impl Iterator<Item = impl AsRef<str>>) -> (String, String) {
-    let mut filter = ReasoningFilter::after(prompt_end);
-    let mut parts: Vec<_> = pieces.map(|piece| filter.push(piece.as_ref())).collect();
-    parts.push(filter.finish());
-    parts.into_iter().map(|parts| (parts.reasoning, parts.content)).collect()
+    let mut parser = ReplyParser::new(&Outline { thinking: Thinking::after(prompt_end, true), ..Outline::default() });
+    let mut parts: Vec<_> = pieces.flat_map(|piece| parser.push(piece.as_ref())).collect();
+    parts.extend(parser.finish());
+    parts
+        .iter()
+        .map(|part| if matches!(part, Part::Reasoning(_)) { (part.text(), "") } else { ("", part.text()) })
+        .collect()
 }
 
 #[test]

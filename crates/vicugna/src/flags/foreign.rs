@@ -12,7 +12,7 @@ const SWITCHES: &str = "-fa --flash-attn --mmap --no-mmap -mmp --mlock -dio --di
     -cmoe --cpu-moe -cb --cont-batching -nocb --no-cont-batching -bs --backend-sampling \
     --mmproj-auto --no-mmproj --no-mmproj-auto --simple-io -co --color --spec-default --skip-chat-parsing \
     -v --verbose --log-verbose --log-colors --log-prefix --no-log-prefix --log-timestamps --no-log-timestamps \
-    --log-disable --no-escape --metrics --slots --no-ui --no-webui";
+    --log-disable --no-escape --metrics --slots --ui --webui --no-ui --no-webui";
 
 /// Accepted, with the word that follows. Drafts are here because they never change the text.
 const VALUES: &str = "-t --threads -tb --threads-batch -C --cpu-mask -Cr --cpu-range --cpu-strict --prio --poll \
@@ -21,7 +21,8 @@ const VALUES: &str = "-t --threads -tb --threads-batch -C --cpu-mask -Cr --cpu-r
     -mg --main-gpu -ot --override-tensor -ncmoe --n-cpu-moe -ncffn --n-cpu-ffn --moe-cache-mib \
     --moe-cache-cpu-share -fit --fit -fitt --fit-target -fitc --fit-ctx -np --parallel --keep -dt --defrag-thold \
     -ctxcp --ctx-checkpoints --swa-checkpoints -cram --cache-ram --max-buffer-size -s --seed \
-    --threads-http --cache-reuse -sps --slot-prompt-similarity -lv --verbosity --log-verbosity --spec-type -md --model-draft --spec-draft-model --spec-draft-n-max \
+    --threads-http --cache-reuse -sps --slot-prompt-similarity -lv --verbosity --log-verbosity \
+    --spec-type -md --model-draft --spec-draft-model --spec-draft-n-max \
     --spec-draft-n-min --spec-draft-p-min --draft --draft-n --draft-max --draft-min --draft-n-min --draft-p-min \
     -ngld --gpu-layers-draft --n-gpu-layers-draft --spec-draft-ngl";
 
@@ -32,7 +33,7 @@ const UNBUILT: &str = "--lora --lora-scaled --control-vector --control-vector-sc
     -sp --special -mli --multiline-input --no-jinja --verbose-prompt --check-tensors --log-file \
     -o --output --output-file -cl --cache-list --list-devices --adaptive-target --adaptive-decay \
     --hellaswag --hellaswag-tasks --winogrande --winogrande-tasks --multiple-choice --multiple-choice-tasks \
-    --embedding --reranking --rerank --pooling --path --api-prefix --models-dir --models-preset --models-max \
+    --embedding --reranking --rerank --pooling --path --api-prefix --spm-infill \
     --ssl-key-file --ssl-cert-file --slot-save-path --sleep-idle-seconds \
     --imatrix --include-weights --exclude-weights --pure --leave-output-tensor --output-tensor-type \
     --token-embedding-type --tensor-type --tensor-type-file --prune-layers --keep-split --dry-run";
@@ -61,9 +62,6 @@ const SETTINGS: [Unbuilt; 21] = [
     Unbuilt("-embd --embeddings", "", "0"),
     Unbuilt("--ppl-stride", "", "0"),
 ];
-
-/// The commands whose result those variables would change.
-const READ_VARIABLES: [&str; 3] = ["run", "serve", "perplexity"];
 
 pub enum Foreign {
     Switch,
@@ -99,8 +97,13 @@ pub fn is_setting(word: &OsStr) -> bool {
     word.to_string_lossy().split(',').all(|part| matches!(part, "auto" | "-1") || on_or_off(part).is_ok())
 }
 
+/// Whether llama.cpp's variables and `config.ini` would change the command's result.
+pub fn runs_a_model(command: &str) -> bool {
+    matches!(command, "run" | "serve" | "perplexity")
+}
+
 pub fn check_variables(command: &str, read: impl Fn(&str) -> Option<OsString>) -> Result<(), String> {
-    for setting in SETTINGS.into_iter().filter(|setting| !setting.1.is_empty() && READ_VARIABLES.contains(&command)) {
+    for setting in SETTINGS.into_iter().filter(|setting| !setting.1.is_empty() && runs_a_model(command)) {
         let name = format!("LLAMA_ARG_{}", setting.1);
         let is_off = |value: &OsString| setting.2.is_empty() && on_or_off(&value.to_string_lossy()) == Ok(false);
         if let Some(value) = read(&name).filter(|value| !is_off(value)) {

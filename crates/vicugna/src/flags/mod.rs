@@ -3,9 +3,12 @@
 //! A flag is declared once, on its field. Its `aliases` are written as the user types them (`-hf`, `--predict`), and
 //! one that starts with `!` turns an `Option<bool>` off (`!--no-repack`). Its `env` names its variable.
 
+pub mod files;
 mod foreign;
+mod grammar;
 mod help;
 pub mod model;
+pub mod overrides;
 pub mod reply;
 mod rewrite;
 mod sampling;
@@ -19,10 +22,13 @@ use std::path::Path;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Command, Parser};
 
+use files::FlagFile;
 use rewrite::Rewriter;
 
 /// Parses `words`, whose first is the name that the program was started under.
-pub fn parse<P: Parser>(words: impl IntoIterator<Item = OsString>) -> Result<P, clap::Error> {
+///
+/// They come before a `preset`, that before the variables, and those before `config.ini`.
+pub fn parse<P: Parser>(words: impl IntoIterator<Item = OsString>, preset: &[(String, String)]) -> anyhow::Result<P> {
     let mut declared = P::command();
     declared.build();
     let mut words = words.into_iter();
@@ -36,7 +42,15 @@ pub fn parse<P: Parser>(words: impl IntoIterator<Item = OsString>) -> Result<P, 
         Some(command) if command.get_name() != "help" => {
             let mut rewriter = Rewriter::new(command);
             rewriter.read_words(words)?;
+            rewriter.read_entries(preset, false)?;
             variables = rewriter.read_variables(|name| env::var_os(name))?;
+            for path in Vec::from_iter(files::configuration().filter(|_| foreign::runs_a_model(command.get_name())))
+                .iter()
+                .rev()
+            {
+                let in_file = |error| usage(format_args!("in {}: {}", path.display(), first_line(&error)));
+                rewriter.read_entries(&FlagFile::read(path)?.shared, true).map_err(in_file)?;
+            }
             plain.extend(rewriter.finish());
         }
         _ => match first.as_ref().and_then(|word| word.to_str()) {
@@ -44,7 +58,7 @@ pub fn parse<P: Parser>(words: impl IntoIterator<Item = OsString>) -> Result<P, 
             Some("version") => plain[1] = "--version".into(),
             Some(word) if word.starts_with('-') => {
                 let message = "a command comes before the flags, as in `vicugna run -m MODEL`";
-                return Err(declared.error(ErrorKind::MissingSubcommand, message));
+                return Err(declared.error(ErrorKind::MissingSubcommand, message).into());
             }
             Some(_) => plain.extend(words),
         },
@@ -55,7 +69,12 @@ pub fn parse<P: Parser>(words: impl IntoIterator<Item = OsString>) -> Result<P, 
         command.override_help(help).args_override_self(true).mut_args(|arg| arg.env(None).alias(None))
     });
     let matches = parser.try_get_matches_from(plain).map_err(|error| blame_variable(error, &variables))?;
-    P::from_arg_matches(&matches)
+    Ok(P::from_arg_matches(&matches)?)
+}
+
+/// The cause in one of clap's messages, without the usage.
+pub fn first_line(error: &dyn std::fmt::Display) -> String {
+    error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").to_owned()
 }
 
 /// `bench` for a program that was started as `llama-bench`.

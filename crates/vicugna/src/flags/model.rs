@@ -100,23 +100,41 @@ pub struct EngineFlags {
     /// Lay the weights out in memory for speed, or read them from the file [default: repack if they fit]
     #[arg(long, aliases = ["!-nr", "!--no-repack"], env = "LLAMA_ARG_REPACK")]
     repack: Option<bool>,
+    /// Keep the weights from being swapped out
+    #[arg(long, env = "LLAMA_ARG_MLOCK")]
+    mlock: bool,
+    /// mlock is the same as --mlock, and llama.cpp's other modes change nothing
+    #[arg(long, alias = "-lm", env = "LLAMA_ARG_LOAD_MODE", value_name = "MODE")]
+    load_mode: Option<String>,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Drafts (they change the speed, and never the text)")]
 pub struct DraftFlags {
-    /// none turns drafts off. Any other of llama.cpp's kinds guesses from the text so far [default: on]
+    /// none turns drafts off. With any other of llama.cpp's kinds, they come from the text and from -md [default: on]
     #[arg(long, env = "LLAMA_ARG_SPEC_TYPE", value_name = "KIND")]
     spec_type: Option<String>,
     /// The most tokens to guess in a step; fewer are tried where they would not pay [default: 15]
     #[arg(long, aliases = ["--draft", "--draft-n", "--draft-max"], env = "LLAMA_ARG_SPEC_DRAFT_N_MAX", value_name = "N")]
     spec_draft_n_max: Option<usize>,
+    /// A small model with the same vocabulary, which guesses where the text so far does not
+    #[arg(long, aliases = ["-md", "--model-draft", "-hfd", "--hf-repo-draft"], env = "LLAMA_ARG_SPEC_DRAFT_MODEL")]
+    #[arg(value_name = "MODEL")]
+    spec_draft_model: Option<OsString>,
 }
 
 impl DraftFlags {
     pub fn apply(&self, settings: &mut Settings) {
-        let is_off = self.spec_type.as_deref().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("none"));
-        settings.most_drafted = if is_off { 0 } else { self.spec_draft_n_max.unwrap_or(settings.most_drafted) };
+        settings.most_drafted = if self.is_off() { 0 } else { self.spec_draft_n_max.unwrap_or(settings.most_drafted) };
+    }
+
+    /// The draft model's file or folder, downloaded if need be.
+    pub fn fetch(&self, main: &ModelFlags) -> Result<Option<PathBuf>> {
+        self.spec_draft_model.as_deref().filter(|_| !self.is_off()).map(|name| main.hub.fetch(name, None)).transpose()
+    }
+
+    fn is_off(&self) -> bool {
+        self.spec_type.as_deref().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("none"))
     }
 }
 
@@ -133,6 +151,8 @@ impl EngineFlags {
             step_rows: positive(self.batch_size).map(|batch| batch.min(rows.unwrap_or(STEP_ROWS))).or(rows),
             cache: self.cache_type_k.max(self.cache_type_v).into(),
             repack: self.repack,
+            lock_weights: self.mlock
+                || self.load_mode.as_ref().is_some_and(|mode| mode.to_ascii_lowercase().contains("mlock")),
             ..Options::default()
         }
     }

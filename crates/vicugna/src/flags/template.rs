@@ -7,7 +7,7 @@ use clap::Args;
 use serde_json::{Map, Value};
 use vicugna_api::Settings;
 
-use super::on_or_off;
+use super::{Count, on_or_off};
 use crate::input;
 
 #[derive(Args)]
@@ -25,6 +25,12 @@ pub struct TemplateFlags {
     /// Whether a model that can think does so before it answers: sets the template's enable_thinking
     #[arg(long, alias = "-rea", env = "LLAMA_ARG_REASONING", value_name = "on|off|auto", value_parser = on_off_or_auto)]
     reasoning: Option<Choice>,
+    /// How hard it thinks: sets the template's reasoning_effort
+    #[arg(long, env = "LLAMA_ARG_REASONING_EFFORT", value_name = "LEVEL")]
+    reasoning_effort: Option<String>,
+    /// The most tokens that it may think for, after which its thinking is closed [default: no limit]
+    #[arg(long, env = "LLAMA_ARG_THINK_BUDGET", value_name = "N")]
+    reasoning_budget: Option<Count>,
 }
 
 /// `None` leaves it to the model.
@@ -44,5 +50,9 @@ impl TemplateFlags {
         if let Some(thinks) = self.reasoning.flatten() {
             settings.template_variables.insert("enable_thinking".to_owned(), thinks.into());
         }
+        if let Some(effort) = self.reasoning_effort.as_deref().filter(|&effort| effort != "default") {
+            settings.template_variables.insert("reasoning_effort".to_owned(), effort.into());
+        }
+        settings.reasoning_budget = self.reasoning_budget.and_then(|count| count.0);
     }
 }

@@ -13,10 +13,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, value_parser};
 use vicugna_api::Runner;
+use vicugna_api::formats::Checkpoint;
 use vicugna_api::text::{Encoding, Tokenizer};
 
 use crate::flags::Count;
 use crate::flags::model::{EngineFlags, ModelFlags};
+use crate::flags::overrides::OverrideFlags;
 use crate::input;
 use crate::statistics::Moments;
 use crate::terminal::{self, note, print};
@@ -56,6 +58,8 @@ pub struct Perplexity {
     model: ModelFlags,
     #[command(flatten)]
     engine: EngineFlags,
+    #[command(flatten)]
+    overrides: OverrideFlags,
 }
 
 impl Perplexity {
@@ -67,12 +71,12 @@ impl Perplexity {
             Some(file) => input::read_clean(file)?,
             None => self.prompt.clone().unwrap_or_default(),
         };
-        let (path, tokenizer) = self.open()?;
-        let tokens = tokenizer.encode(&text, Encoding { add_special: true, parse_special: false });
-        let mut scorer = self.scorer(&path, &tokenizer, Corpus::new(tokens, self.ctx_size as usize)?)?;
+        let (checkpoint, tokenizer) = self.open()?;
+        let tokens = tokenizer.encode(&text, Encoding::TEXT);
+        let mut scorer = self.scorer(&checkpoint, &tokenizer, Corpus::new(tokens, self.ctx_size as usize)?)?;
 
         let base_path = self.kl_divergence_base.as_deref();
-        let cannot_write = || format!("cannot write {}", base_path.unwrap_or(&path).display());
+        let cannot_write = || format!("cannot write {}", base_path.unwrap_or("the base".as_ref()).display());
         let create = |path| base::create(path, scorer.corpus(), scorer.vocabulary());
         let mut base: Option<File> = base_path.map(create).transpose().with_context(cannot_write)?;
         let mut rows = base.as_ref().map(|_| scorer.base_rows()).unwrap_or_default();
@@ -98,9 +102,9 @@ impl Perplexity {
 
     fn compare(&self, base_path: &Path) -> Result<()> {
         let cannot_read = || format!("cannot use {} as the base", base_path.display());
-        let (path, tokenizer) = self.open()?;
+        let (checkpoint, tokenizer) = self.open()?;
         let (corpus, mut base) = base::open(base_path, tokenizer.len()).with_context(cannot_read)?;
-        let mut scorer = self.scorer(&path, &tokenizer, corpus)?;
+        let mut scorer = self.scorer(&checkpoint, &tokenizer, corpus)?;
         let mut rows = scorer.base_rows();
         let mut divergence = Divergence::default();
         print(Divergence::HEADING)?;
@@ -115,16 +119,17 @@ impl Perplexity {
         Ok(print(divergence.summary())?)
     }
 
-    fn open(&self) -> Result<(PathBuf, Tokenizer)> {
-        let path = self.model.fetch()?;
-        let tokenizer = vicugna_api::open_tokenizer(&path)?;
+    fn open(&self) -> Result<(Checkpoint, Tokenizer)> {
+        let mut checkpoint = vicugna_api::open(self.model.fetch()?)?;
+        self.overrides.overrides().apply(&mut checkpoint.metadata)?;
+        let tokenizer = Tokenizer::from_metadata(&checkpoint.metadata)?;
         terminal::warn(tokenizer.warnings());
-        Ok((path, tokenizer))
+        Ok((checkpoint, tokenizer))
     }
 
-    fn scorer(&self, path: &Path, tokenizer: &Tokenizer, mut corpus: Corpus) -> Result<Scorer> {
+    fn scorer(&self, checkpoint: &Checkpoint, tokenizer: &Tokenizer, mut corpus: Corpus) -> Result<Scorer> {
         corpus.keep(self.chunks.and_then(Count::positive));
-        let runner = Runner::new(&vicugna_api::open(path)?, &self.engine.options(Some(corpus.chunk_len)))?;
+        let runner = Runner::new(checkpoint, &self.engine.options(Some(corpus.chunk_len)))?;
         terminal::warn(runner.warnings());
         note(format_args!("scoring {} chunks of {} tokens", corpus.chunk_count(), corpus.chunk_len));
         Ok(Scorer::new(runner, corpus, tokenizer.bos().filter(|_| tokenizer.adds_bos())))

@@ -40,6 +40,9 @@ impl Conversation {
             let context = self.model.info().context;
             note(format_args!("the reply was cut short: the context of {context} tokens is full (-c sets its size)"));
         }
+        if summary.dropped_tokens > 0 {
+            note(format_args!("the context was full, so {} of its oldest tokens were dropped", summary.dropped_tokens));
+        }
         if self.show_speed {
             note(speed(&summary));
         }

@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal};
 
 use anyhow::Result;
 use clap::Args;
-use vicugna_api::Model;
+use vicugna_api::{Model, Purpose};
 
 use crate::flags::reply::ReplyFlags;
 use crate::flags::{Count, usage};
@@ -91,6 +91,7 @@ impl Run {
         });
         let model = Model::open(self.reply.model.fetch_named(name)?, &options)?;
         terminal::warn(model.warnings());
+        model.info().expect(Purpose::Generate)?;
         let is_raw = !self.conversation.unwrap_or(model.has_chat_template() || system.is_some());
         if is_raw && self.conversation.is_none() {
             note("the model has no chat template, so it continues the prompt as raw text");

@@ -19,11 +19,9 @@ fn tuning_flags_without_a_meaning_here_are_accepted() {
 
 #[test]
 fn flags_that_would_change_the_answer_are_refused_by_name() {
-    for (flag, value) in [("--lora", "a"), ("--grammar", "a"), ("-j", "{}"), ("--rope-scale", "2"), ("-dev", "CUDA0")] {
-        greedy(&["-p", SKY, flag, value]).fails(2, &[flag, "not built"]);
-    }
     greedy(&["-p", SKY, "-ctk", "q4_0"]).fails(2, &["q4_0", "f16"]);
-    greedy(&["-p", SKY]).env("LLAMA_ARG_ROPE_SCALE", "2").fails(2, &["LLAMA_ARG_ROPE_SCALE"]);
+    greedy(&["-p", SKY]).env("LLAMA_ARG_MMPROJ", "a").fails(2, &["LLAMA_ARG_MMPROJ"]);
+    vicugna(&["bench", CHAT, "--rope-scale", "2"]).fails(2, &["--rope-scale", "not built"]);
     assert_eq!(greedy(&["-p", SKY]).env("LLAMA_ARG_CONTEXT_SHIFT", "0").stdout(), SKY_ANSWER);
 }
 

@@ -3,8 +3,10 @@
 mod bench;
 #[cfg(unix)]
 mod chat;
+mod compatibility;
 mod files;
 mod flags;
+mod forms;
 mod hub;
 mod perplexity;
 mod run;
@@ -21,6 +23,7 @@ use tempfile::TempDir;
 const BINARY: &str = env!("CARGO_BIN_EXE_vicugna");
 const CHAT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures/chat.gguf");
 const CHAT_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures/chat");
+const MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures");
 const NO_TOKENIZER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures/qwen3.gguf");
 
 const SKY: &str = "Why is the sky blue?";

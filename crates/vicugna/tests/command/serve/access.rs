@@ -36,12 +36,23 @@ fn listed_origins_get_cors_headers() {
 }
 
 #[test]
-fn a_key_guards_all_but_health_and_keeps_its_own_prefixes() {
+fn a_key_guards_all_but_health_and_the_page_and_keeps_its_own_prefixes() {
     let folder = Folder::new();
     let server =
         Server::start(&["--api-key", "one", "--api-key-file", &folder.write("keys", "\u{feff}# a\r\ntwo\r\n\r\n")]);
     assert_eq!(server.get("/health").json()["status"], "ok");
-    for path in ["/v1/models", "/props", "/slots", "/metrics", "/nowhere", CHATS] {
+    assert!(server.get("/").head.contains("content-security-policy: default-src 'none'"));
+    for path in [
+        "/markdown",
+        "/openapi.json",
+        "/page/../props",
+        "/v1/models",
+        "/props",
+        "/slots",
+        "/metrics",
+        "/nowhere",
+        CHATS,
+    ] {
         for headers in ["", "Authorization: Bearer \r\n", "X-Api-Key: on\r\n", "X-Api-Key: # a\r\n"] {
             server.call("GET", path, headers, "").fails(401, &["authentication_error"]);
         }
@@ -61,4 +72,9 @@ fn a_server_that_would_be_open_by_mistake_does_not_start() {
     vicugna(&["serve", CHAT, "--port", "0", "--api-key", ""]).fails(2, &["empty"]);
     vicugna(&["serve", CHAT, "--port", "0"]).env("LLAMA_API_KEY", " ").fails(2, &["empty"]);
     vicugna(&["serve", "absent.gguf", "--port", "0"]).fails(1, &["absent.gguf"]);
+}
+
+#[test]
+fn the_page_can_be_turned_off() {
+    Server::start(&["--no-webui"]).get("/").fails(404, &[]);
 }

@@ -1,6 +1,5 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -10,11 +9,6 @@ use crate::SKY;
 /// A reply that would take minutes.
 fn endless(stream: bool) -> String {
     ask(SKY, json!({ "ignore_eos": true, "stream": stream })).to_string()
-}
-
-fn wait_for(server: &Server, metric: &str, value: f64) {
-    let mut tries = (0..3000).inspect(|_| std::thread::sleep(Duration::from_millis(10)));
-    assert!(tries.any(|_| server.metric(metric) == value), "{metric} never became {value}");
 }
 
 #[test]
@@ -29,7 +23,7 @@ fn a_seeded_request_is_the_same_cold_cached_undrafted_and_among_others() {
     assert_ne!(alone[0], alone[3]);
 
     // The cache holds too little for all at once.
-    let busy = Server::start(&["-c", "256", "-cram", "0", "-ub", "24"]);
+    let busy = Server::start(&["-c", "256", "-cram", "0", "-ub", "24", "-md", crate::CHAT]);
     let streams = Vec::from_iter((0..16).map(|index| busy.send("POST", CHATS, "", &request(index % 8).to_string())));
     for (stream, alone) in streams.into_iter().zip(alone.iter().cycle()) {
         assert_eq!(&choices(Answer::read(stream)), alone);
@@ -41,12 +35,12 @@ fn a_client_that_leaves_stops_its_work() {
     let server = Server::start(&["-c", "200000", "-np", "1"]);
     for stream in [true, false] {
         let clients = [0, 1].map(|_| server.send("POST", CHATS, "", &endless(stream)));
-        wait_for(&server, "requests_processing", 1.0);
-        wait_for(&server, "requests_deferred", 1.0);
+        server.wait_for("requests_processing", 1.0);
+        server.wait_for("requests_deferred", 1.0);
         assert_eq!(server.get("/slots").json()[0]["is_processing"], true);
         drop(clients);
-        wait_for(&server, "requests_deferred", 0.0);
-        wait_for(&server, "requests_processing", 0.0);
+        server.wait_for("requests_deferred", 0.0);
+        server.wait_for("requests_processing", 0.0);
     }
 }
 
@@ -55,10 +49,10 @@ fn a_full_queue_refuses_and_then_recovers() {
     let server = Server::start(&["-c", "200000", "-np", "1"]);
     let many = ask(SKY, json!({ "ignore_eos": true, "n": 128 }));
     let clients = [0, 1].map(|_| server.send("POST", CHATS, "", &many.to_string()));
-    wait_for(&server, "requests_deferred", 255.0);
+    server.wait_for("requests_deferred", 255.0);
     server.post(CHATS, many).fails(503, &["queue is full"]);
     drop(clients);
-    wait_for(&server, "requests_deferred", 0.0);
+    server.wait_for("requests_deferred", 0.0);
     assert_eq!(server.post(CHATS, ask(SKY, json!({}))).status, 200);
 }
 
@@ -81,7 +75,7 @@ fn sigterm_ends_a_stream_with_an_error_and_the_log_has_no_prompt() {
     let mut server = Server::start(&["-c", "200000"]);
     assert_eq!(server.post(CHATS, ask(SKY, json!({}))).status, 200);
     let client = server.send("POST", CHATS, "", &endless(true));
-    wait_for(&server, "requests_processing", 1.0);
+    server.wait_for("requests_processing", 1.0);
     assert!(
         std::process::Command::new("sh")
             .args(["-c", &format!("kill {}", server.child.id())])

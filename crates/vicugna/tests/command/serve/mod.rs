@@ -1,6 +1,10 @@
 mod access;
+mod calls;
+mod editors;
+mod library;
 mod load;
 mod replies;
+mod vectors;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -26,8 +30,13 @@ struct Answer {
 
 impl Server {
     fn start(flags: &[&str]) -> Self {
+        Self::launch(&[&[CHAT, "--temp", "0"], flags].concat(), &[])
+    }
+
+    fn launch(words: &[&str], variables: &[(&str, &str)]) -> Self {
         let mut command = Command::new(BINARY);
-        command.env_clear().args(["serve", CHAT, "--port", "0", "--temp", "0", "-t", "1"]).args(flags);
+        command.env_clear().env("HF_HUB_OFFLINE", "1").env("HF_HOME", "absent").envs(variables.iter().copied());
+        command.args(["serve", "--port", "0", "-t", "1"]).args(words);
         let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::<ChildStderr>::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
         let mut awaited = lines.by_ref().filter(|line| line.contains("listening") || line.contains("ready"));
@@ -56,6 +65,12 @@ impl Server {
 
     fn post(&self, path: &str, body: Value) -> Answer {
         self.call("POST", path, "", &body.to_string())
+    }
+
+    #[track_caller]
+    fn wait_for(&self, metric: &str, value: f64) {
+        let mut tries = (0..3000).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
+        assert!(tries.any(|_| self.metric(metric) == value), "{metric} never became {value}");
     }
 
     fn metric(&self, name: &str) -> f64 {

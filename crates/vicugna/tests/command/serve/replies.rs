@@ -113,8 +113,8 @@ fn bad_requests_are_named_before_any_stream() {
         (ask(SKY, json!({ "temperature": "hot" })), &["`temperature`"]),
         (ask(SKY, json!({ "n": 1u64 << 63 })), &["`n`"]),
         (ask(SKY, json!({ "logit_bias": { "999999": 1 } })), &["999999"]),
-        (ask(SKY, json!({ "tools": [{}] })), &["`tools`", "not built"]),
-        (ask(SKY, json!({ "response_format": { "type": "json_object" } })), &["`response_format`", "not built"]),
+        (ask(SKY, json!({ "tools": [{}] })), &["tools", "function.name"]),
+        (ask(SKY, json!({ "response_format": { "type": "xml" } })), &["`response_format`", "xml"]),
     ];
     for (mut request, words) in cases {
         request["stream"] = true.into();
@@ -127,4 +127,50 @@ fn bad_requests_are_named_before_any_stream() {
 
     let full = server.post(CHATS, ask(SKY, json!({ "ignore_eos": true }))).json();
     assert_eq!(full["choices"][0]["finish_reason"], "length");
+}
+
+#[test]
+fn a_budget_ends_the_thinking() {
+    let server = Server::start(&["--chat-template", "{{ messages[0].content }}<think>\n", "--reasoning-budget", "3"]);
+    let content = |mut fields: Value| {
+        (fields["regex"], fields["reasoning_format"]) = ("yes|no".into(), "none".into());
+        server.post(CHATS, ask(SKY, fields)).json().pointer(CONTENT).unwrap().as_str().unwrap().to_owned()
+    };
+    let [three, none] = [json!({}), json!({ "reasoning_budget_tokens": 0 })].map(content);
+    assert!(matches!(none.strip_prefix("\n</think>\n\n").map(str::trim), Some("yes" | "no")), "{none:?}");
+    assert!(three.split_once("\n</think>\n\n").is_some_and(|(thought, _)| !thought.is_empty()), "{three:?}");
+}
+
+#[test]
+fn a_shifting_context_drops_old_turns_but_not_the_system_prompt() {
+    let turn = [json!({ "role": "user", "content": "Hello" }), json!({ "role": "assistant", "content": "Hi there." })];
+    let chat = |turns: usize| {
+        let messages =
+            [&[json!({ "role": "system", "content": "Be kind." })], &[&turn[..]; 64][..turns].concat()[..], &turn[..1]]
+                .concat();
+        json!({ "messages": messages, "max_tokens": 3, "logprobs": true })
+    };
+    Server::start(&["-c", "128"]).post(CHATS, chat(9)).fails(400, &["exceeds the available context size"]);
+    let server = Server::start(&["-c", "128", "--context-shift"]);
+    // The oldest four go.
+    let [long, short] = [9, 5].map(|turns| server.post(CHATS, chat(turns)).json());
+    assert_eq!(long["choices"], short["choices"]);
+    assert!(long["timings"]["dropped_n"].as_u64() > Some(0) && short["timings"]["dropped_n"].is_null());
+
+    let endless = server.post("/completion", json!({ "prompt": PROMPT, "n_predict": 300, "ignore_eos": true })).json();
+    assert_eq!((&endless["tokens_predicted"], &endless["truncated"]), (&json!(300), &json!(true)));
+}
+
+#[test]
+fn the_openapi_document_has_every_route_and_names_only_its_own_schemas() {
+    let server = Server::start(&[]);
+    let document = server.get("/openapi.json").json();
+    for (path, operations) in document["paths"].as_object().unwrap() {
+        let method = operations.as_object().unwrap().keys().next().unwrap().to_uppercase();
+        assert!(matches!(server.call(&method, path, "", "{}").status, 200 | 400), "{method} {path}");
+    }
+    for named in document.to_string().split("\"$ref\":\"#").skip(1) {
+        assert!(document.pointer(named.split('"').next().unwrap()).is_some(), "{named:.50}");
+    }
+    assert_eq!(document["components"]["schemas"]["Settings"]["properties"]["top_k"]["default"], 40);
 }

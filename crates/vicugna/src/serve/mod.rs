@@ -1,22 +1,27 @@
 //! `vicugna serve`: llama-server's HTTP API.
 
+mod library;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, value_parser};
-use vicugna_api::{Model, Options};
+use clap::{Args, ValueEnum, value_parser};
+use vicugna_api::{Model, Options, Pooling, Purpose};
 use vicugna_server::{Config, Served, Server};
 
 use crate::flags::reply::ReplyFlags;
 use crate::flags::{Count, usage};
 use crate::{input, terminal};
+use library::{Library, LibraryFlags};
 
 const DEFAULT_SLOTS: usize = 16;
 const MOST_SLOTS: usize = 1024;
 
-/// Serve a model over HTTP, with OpenAI's and llama.cpp's APIs
+/// Serve models over HTTP, with OpenAI's, Anthropic's and llama.cpp's APIs and a chat page
+///
+/// With no model named, it serves those in the cache and in --models-dir, and loads each when it is first asked for.
 #[derive(Args)]
 pub struct Serve {
     /// The address to listen on. One that other machines can reach needs --api-key or --no-api-key
@@ -60,34 +65,84 @@ pub struct Serve {
     #[arg(long, env = "LLAMA_ARG_THINK", value_name = "FORMAT", default_value = "auto")]
     #[arg(value_parser = ["none", "auto", "deepseek"])]
     reasoning_format: String,
+    /// Serve the chat page at / [default: on]
+    #[arg(long, aliases = ["--webui", "!--no-ui", "!--no-webui"], env = "LLAMA_ARG_UI")]
+    ui: Option<bool>,
+    /// Make a language model embed texts instead. A model that was made for that needs no flag
+    #[arg(long, alias = "--embedding", env = "LLAMA_ARG_EMBEDDINGS")]
+    embeddings: bool,
+    /// Make a language model rank documents instead. A model that was made for that needs no flag
+    #[arg(long, alias = "--rerank", env = "LLAMA_ARG_RERANKING")]
+    reranking: bool,
+    /// How a text's tokens become one vector [default: the model's, or else mean for an encoder and last for others]
+    #[arg(long, env = "LLAMA_ARG_POOLING", value_name = "none|mean|cls|last|rank", ignore_case = true)]
+    pooling: Option<PoolingName>,
     #[command(flatten)]
     reply: ReplyFlags,
+    #[command(flatten)]
+    library: LibraryFlags,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PoolingName {
+    None,
+    Mean,
+    Cls,
+    Last,
+    Rank,
 }
 
 impl Serve {
     pub fn execute(self) -> Result<()> {
         // What can be wrong without the model is found before the port opens.
-        self.reply.check()?;
-        self.reply.model.required_name()?;
-        let slots = self.parallel.and_then(Count::positive).unwrap_or(DEFAULT_SLOTS);
-        if slots > MOST_SLOTS {
-            return Err(usage(format_args!("-np can be at most {MOST_SLOTS}")));
-        }
-        let options = Options {
-            slots: Some(slots),
-            cache_bytes: self.cache_ram.0.map_or(u64::MAX, |mebibytes| (mebibytes as u64) << 20),
-            ..self.reply.options(self.ctx_size)?
-        };
-        let server = Server::bind(Config {
+        self.check()?;
+        let config = Config {
             host: self.host.clone(),
             port: self.port,
             api_keys: self.keys()?,
             public_without_key: self.no_api_key,
             cors_origins: self.cors_origins.clone(),
             timeout: Duration::from_secs(self.timeout.into()),
-        })?;
+            has_page: self.ui != Some(false),
+        };
         tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
-        server.run(move || self.load(&options))
+        let Some(given) = self.reply.model.name().map(PathBuf::from) else {
+            let (library, shelving) = Library::new(&self)?;
+            return Ok(Server::bind(config)?.run_many(library, shelving)?);
+        };
+        if self.library.is_used() {
+            return Err(usage("--models-dir and --models-preset are for a server that is given no model"));
+        }
+        Server::bind(config)?.run(move || {
+            let path = self.reply.model.fetch()?;
+            let name = given.file_name().filter(|_| given == path).unwrap_or(given.as_os_str());
+            self.load(self.alias.clone().unwrap_or_else(|| name.display().to_string()), &path, &self.options()?)
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.parallel.and_then(Count::positive) > Some(MOST_SLOTS) {
+            return Err(usage(format_args!("-np can be at most {MOST_SLOTS}")));
+        }
+        self.reply.check()
+    }
+
+    fn options(&self) -> Result<Options> {
+        let mut options = Options {
+            slots: Some(self.parallel.and_then(Count::positive).unwrap_or(DEFAULT_SLOTS)),
+            cache_bytes: self.cache_ram.0.map_or(u64::MAX, |mebibytes| (mebibytes as u64) << 20),
+            ..self.reply.options(self.ctx_size)?
+        };
+        options.overrides.embeds = self.embeddings;
+        options.overrides.purpose =
+            self.reranking.then_some(PoolingName::Rank).or(self.pooling).map(|name| match name {
+                PoolingName::None => Purpose::Embed(Pooling::None),
+                PoolingName::Mean => Purpose::Embed(Pooling::Mean),
+                PoolingName::Cls => Purpose::Embed(Pooling::First),
+                PoolingName::Last => Purpose::Embed(Pooling::Last),
+                PoolingName::Rank => Purpose::Rank,
+            });
+        Ok(options)
     }
 
     fn keys(&self) -> Result<Vec<String>> {
@@ -102,15 +157,11 @@ impl Serve {
         Ok(keys)
     }
 
-    fn load(&self, options: &Options) -> Result<Served> {
-        let (given, path) = (Path::new(self.reply.model.required_name()?), self.reply.model.fetch()?);
-        let model = Model::open(&path, options)?;
+    fn load(&self, name: String, path: &Path, options: &Options) -> Result<Served> {
+        let model = Model::open(path, options)?;
         terminal::warn(model.warnings());
-        let settings = self.reply.settings(&model, self.n_predict)?;
-
-        let name = given.file_name().filter(|_| given == path).unwrap_or(given.as_os_str());
-        let name = self.alias.clone().unwrap_or_else(|| name.display().to_string());
-        let (path, splits_reasoning) = (path.display().to_string(), self.reasoning_format != "none");
-        Ok(Served { service: model.serve()?, settings, name, path, splits_reasoning })
+        let mut settings = self.reply.settings(&model, self.n_predict)?;
+        settings.keeps_reasoning = self.reasoning_format == "none";
+        Ok(Served { service: model.serve()?, settings, name, path: path.display().to_string() })
     }
 }
