@@ -1,5 +1,6 @@
 //! The calls and results of earlier turns, in the shape that a template needs.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
@@ -41,22 +42,16 @@ fn tidy_id(id: &mut Value) {
 
 /// Writes the tools, the calls and their results into plain messages, in the generic form.
 pub fn write_out_calls(chat: &mut Chat) {
-    let (mut messages, mut follows_result) = (Vec::<Message>::new(), false);
-    for mut message in std::mem::take(&mut chat.messages) {
-        let is_result = message.role() == "tool";
-        if is_result {
-            let result = format!("<tool_response>\n{}\n</tool_response>", message.text().unwrap_or_default());
-            match messages.last_mut().filter(|_| follows_result) {
-                Some(last) => last.append("\n", &result),
-                None => messages.push(Message::user(result)),
-            }
-        } else {
-            if let Some(Value::Array(calls)) = message.0.shift_remove("tool_calls") {
-                message.append("\n", &write(&calls));
-            }
-            messages.push(message);
+    let (mut messages, mut calls) = (Vec::new(), Vec::new());
+    for run in chat.messages.chunk_by(|a, b| a.role() == "tool" && b.role() == "tool") {
+        let mut message = run[0].clone();
+        if message.role() == "tool" {
+            message = Message::user(write_results(run, &calls));
+        } else if let Some(Value::Array(own)) = message.0.shift_remove("tool_calls") {
+            message.append("\n", &write(&own));
+            calls = own;
         }
-        follows_result = is_result;
+        messages.push(message);
     }
     if !chat.tools.is_empty() {
         if messages.first().is_none_or(|first| first.role() != "system") {
@@ -75,12 +70,24 @@ fn write(calls: &[Value]) -> String {
     [GENERIC.opener, GENERIC.lead, &Vec::from_iter(written).join(separator), GENERIC.closer].concat()
 }
 
+/// Without the last sentence, a small model makes the same call again. It also copies any tags around a result.
+fn write_results(results: &[Message], calls: &[Value]) -> String {
+    let by_id = BTreeMap::from_iter(calls.iter().filter_map(|call| Some((call["id"].as_str().filter(|id| !id.is_empty())?, call))));
+    let written = results.iter().enumerate().map(|(index, result)| {
+        let id = result.0.get("tool_call_id").and_then(Value::as_str);
+        let call = id.and_then(|id| by_id.get(id).copied()).or(calls.get(index));
+        let name = call.and_then(|call| call["function"]["name"].as_str()).unwrap_or("that was called");
+        format!("The tool {name:.256} returned:\n{}\n\n", result.text().unwrap_or_default())
+    });
+    String::from_iter(written) + "Tell me the answer in plain text, unless a different call is still needed."
+}
+
 fn instructions(tools: &[Value]) -> String {
     let listed = Vec::from_iter(tools.iter().map(python_json)).join("\n");
     format!(
         "You can call these tools:\n<tools>\n{listed}\n</tools>\n\n\
          To call one or more, reply in exactly this form:\n\
          <tool_call>[{{\"name\": \"tool_name\", \"arguments\": {{\"argument\": \"value\"}}}}]</tool_call>\n\
-         Results come back in <tool_response> tags. When you have them, or need no tool, answer in plain text."
+         You will then be told their results. When you have them, or need no tool, answer in plain text."
     )
 }

@@ -87,5 +87,8 @@ fn may_end(matcher: &mut Matcher) -> Result<bool, String> {
 }
 
 fn explain(error: impl ToString) -> String {
-    error.to_string().lines().next().unwrap_or_default().to_owned()
+    match error.to_string().lines().next().unwrap_or_default() {
+        "NoExtension" | "NoExtensionBias" => "it can neither go on nor end".to_owned(),
+        cause => cause.to_owned(),
+    }
 }

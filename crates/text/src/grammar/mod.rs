@@ -138,6 +138,8 @@ fn factory(tokens: TokEnv) -> ParserFactory {
     limits.verbose_errors = false;
     // A recursive GBNF grammar is parsed byte by byte, for each token of the vocabulary.
     limits.step_max_items = 20_000_000;
+    // An object's optional properties take four each.
+    limits.max_items_in_row = 20_000;
     factory
 }
 

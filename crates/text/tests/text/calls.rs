@@ -95,7 +95,8 @@ fn a_template_without_tools_gets_them_as_text() {
     template.adapt(&tokenizer, &mut chat).unwrap();
     assert!(chat.messages[0].text().unwrap().contains(r#"{"type": "function", "function": {"name": "weather_now""#));
     let calls = r#"<tool_call>[{"name": "weather", "arguments": {"city": "Köln"}}, {"name": "weather_now", "arguments": "{"}]</tool_call>"#;
-    let results = "<tool_response>\nRain\n</tool_response>\n<tool_response>\nNoon\n</tool_response>";
+    let results = "The tool weather returned:\nRain\n\nThe tool weather_now returned:\nNoon\n\n\
+                   Tell me the answer in plain text, unless a different call is still needed.";
     assert_eq!(chat.messages[1..], [Message::user("Hi"), Message::assistant(calls), Message::user(results)]);
 }
 
