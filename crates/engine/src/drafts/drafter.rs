@@ -106,7 +106,8 @@ impl Drafter {
         // A round's first step also catches up with the reply, so it can only show that a step is quicker.
         let seconds = started.elapsed().as_secs_f32();
         if is_timed || seconds < self.step_seconds {
-            self.step_seconds += (seconds - self.step_seconds) * PACE;
+            // One slow step may be the system's doing, and must not keep the model out for long.
+            self.step_seconds += (seconds.min(2.0 * self.step_seconds + 0.002) - self.step_seconds) * PACE;
         }
         answered == drafts.len()
     }

@@ -48,7 +48,7 @@ pub struct Record {
 impl Default for Record {
     fn default() -> Self {
         let by_class = std::array::from_fn(|class| match class.checked_sub(LONGEST_MATCH + 1) {
-            None => 0.9 * class as f32 / (class as f32 + 2.0),
+            None => 0.95 * (class as f32 - 0.5).max(0.0) / (class as f32 + 1.7),
             Some(grade) => 0.3 + 0.65 * (grade as f32 + 0.5) / GRADES as f32,
         });
         Self { by_class, of_model: 0.7 }
