@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import embedding, engines, launch, serving, soak
+from bench import download, embedding, engines, launch, serving, soak
 from bench.accuracy import Accuracy
 from bench.engines import Test
 from bench.llama_cpp import LlamaCpp
@@ -36,6 +36,7 @@ def main(options: Options) -> None:
     embedding.report(options.files("embed"), models, vicugna.command, options.threads, options.rounds)
     soak.report(options.files("soak"), models, vicugna.command, options.threads, options.minutes)
     with TemporaryDirectory(dir=options.cache) as scratch:
+        download.report(options.files("download"), models, vicugna.command, options.rounds, Path(scratch))
         accuracy = Accuracy(models, vicugna.command, options.threads, options.chunks, Path(scratch), options.text)
         if files := options.files("accuracy"):
             accuracy.report_kernels(files)

@@ -22,6 +22,7 @@ DEFAULT_FILES = {
     "serve": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "embed": [ModelFile("all-MiniLM-L6-v2", "Q8_0")],
     "soak": [ModelFile("SmolLM2-135M", "Q8_0")],
+    "download": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "accuracy": [ModelFile("SmolLM2-360M", recipe) for recipe in FORMATS],
     "quantize": [ModelFile("SmolLM2-360M", recipe) for recipe in QUANTIZED],
     "files": TIMED,

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use crate::hub::{self, Hub, ModelName};
+use crate::hub::{self, Hub, ModelName, Part, Wanted};
 use crate::models::quantize::{self, Recipe};
 use crate::{Error, Result};
 
@@ -21,8 +21,7 @@ use crate::{Error, Result};
 pub enum Source {
     /// A GGUF file or a safetensors folder.
     Path(PathBuf),
-    /// An exact GGUF `file` overrides the name's tag.
-    Repository { name: ModelName, file: Option<String> },
+    Repository(Wanted),
 }
 
 /// What [`Source::fetch`] is doing. A model that is already here reports nothing.
@@ -37,7 +36,7 @@ pub enum Progress<'a> {
 }
 
 impl Source {
-    /// A path if there is one of that name, and otherwise `owner/repo[:quant]`.
+    /// A path if there is one of that name, and otherwise `owner/repo[@revision][:quant]`.
     ///
     /// A name that ends like a model's file, or lies in a folder that exists, is a mistyped path. It is refused here,
     /// and never sent to the hub.
@@ -54,11 +53,11 @@ impl Source {
             return no_such_path("");
         }
         match path.to_str().and_then(|name| name.parse::<ModelName>().ok()) {
-            None => no_such_path(", and it is not of the form owner/repo[:quant]"),
-            Some(name) if name.quant().is_none() && path.parent().is_some_and(Path::is_dir) => {
+            None => no_such_path(", and it is not of the form owner/repo[@revision][:quant]"),
+            Some(name) if name.is_bare() && path.parent().is_some_and(Path::is_dir) => {
                 no_such_path("; if you mean the repository of that name, give it with -hf")
             }
-            Some(name) => Ok(Self::Repository { name, file: None }),
+            Some(name) => Ok(Self::Repository(name.into())),
         }
     }
 
@@ -66,12 +65,13 @@ impl Source {
     ///
     /// A quant tag on a safetensors repository is made once, and kept in the cache.
     pub fn fetch(&self, options: hub::Options, progress: &mut dyn FnMut(Progress)) -> Result<PathBuf> {
-        let (name, file) = match self {
+        let wanted = match self {
             Self::Path(path) => return Ok(path.clone()),
-            Self::Repository { name, file } => (name, file.as_deref()),
+            Self::Repository(wanted) => wanted,
         };
         let hub = Hub::new(options)?;
-        let model = hub.find(name, file).map_err(|cause| not_found(name, file, cause))?;
+        let model =
+            hub.find(wanted, &mut |event| progress(Progress::Hub(event))).map_err(|cause| not_found(wanted, cause))?;
         let Some(recipe) = model.quant_to_make().map(str::parse::<Recipe>).transpose()? else {
             return Ok(model.download(&mut |event| progress(Progress::Hub(event)))?);
         };
@@ -86,8 +86,8 @@ impl Source {
 }
 
 /// A bare `a/b` that the hub does not know may have been meant as a path.
-fn not_found(name: &ModelName, file: Option<&str>, cause: hub::Error) -> Error {
-    let could_be_path = file.is_none() && name.quant().is_none() && !Path::new(name.repository()).exists();
+fn not_found(Wanted { name, part }: &Wanted, cause: hub::Error) -> Error {
+    let could_be_path = *part == Part::Model && name.is_bare() && !Path::new(name.repository()).exists();
     match cause {
         hub::Error::Denied { .. } | hub::Error::NotFound { .. } | hub::Error::NotCached { .. } if could_be_path => {
             Error::NoSuchModel { name: name.to_string(), cause: Box::new(cause) }

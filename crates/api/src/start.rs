@@ -25,11 +25,13 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
+        let choices = vicugna_cpu::Options { threads: options.threads, repack: options.repack, instruction_set: None };
+        Self::on(Cpu::new(choices).map_err(engine::Error::from)?, checkpoint, options)
+    }
+
+    fn on(backend: Cpu, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
         let models::Model { program, purpose, family, context_length, vocabulary_size, .. } =
             models::build(checkpoint)?;
-        let backend =
-            Cpu::new(vicugna_cpu::Options { threads: options.threads, repack: options.repack, instruction_set: None })
-                .map_err(engine::Error::from)?;
         let (asked, positions) = (options.context.filter(|&context| context > 0), program.table_len(Index::Position));
         let trained = context_length.min(positions.unwrap_or(usize::MAX));
         let mut step_rows = options.step_rows.unwrap_or(Limits::default().rows).min(asked.unwrap_or(trained));
@@ -50,7 +52,7 @@ impl Plan {
             repacked: backend.repacks(&program),
             page,
         };
-        let draft = plan_draft(checkpoint, options, asked.unwrap_or_else(|| budget.fit(trained)), budget)?;
+        let draft = plan_draft(&backend, checkpoint, options, asked.unwrap_or_else(|| budget.fit(trained)), budget)?;
         let draft_bytes = draft.as_ref().map_or(0, |draft| draft.info.memory_bytes);
         budget.available = budget.available.saturating_sub(draft_bytes);
         let context = asked.unwrap_or_else(|| budget.fit(trained));
@@ -106,15 +108,21 @@ impl Plan {
 
 /// A draft model gets a quarter of the memory that the main one's weights leave. Past the context that fits there, it
 /// stops guessing.
-fn plan_draft(main: &Checkpoint, options: &Options, context: usize, budget: Budget) -> Result<Option<Box<Plan>>> {
+fn plan_draft(
+    backend: &Cpu,
+    main: &Checkpoint,
+    options: &Options,
+    context: usize,
+    budget: Budget,
+) -> Result<Option<Box<Plan>>> {
     let Some(path) = &options.draft_model else { return Ok(None) };
     let plan = || {
         let checkpoint = crate::open(path)?;
         let memory = Some(budget.available.saturating_sub(budget.weights) / 4 + checkpoint.byte_len());
         let (overrides, cache_bytes) = (Overrides::default(), options.cache_bytes / 8);
         let own = Options { context: None, draft_model: None, overrides, memory, cache_bytes, ..options.clone() };
-        let most = Plan::new(&checkpoint, &own)?.info.context;
-        let plan = Plan::new(&checkpoint, &Options { context: Some(context.min(most)), ..own })?;
+        let most = Plan::on(backend.clone(), &checkpoint, &own)?.info.context;
+        let plan = Plan::on(backend.clone(), &checkpoint, &Options { context: Some(context.min(most)), ..own })?;
         plan.info.expect(Purpose::Generate)?;
         Ok::<_, Error>((plan, checkpoint))
     };

@@ -28,6 +28,7 @@ pub use peaks::Peaks;
 use isa::{Isa, WithIsa};
 use machine::Machine;
 use pool::Pool;
+use std::sync::{Arc, Mutex, OnceLock};
 use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Program, Result, passes};
 
 /// More than any machine has cores.
@@ -43,11 +44,15 @@ pub struct Options {
     pub instruction_set: Option<InstructionSet>,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// The programs that it and its clones compile share their threads, and so take turns. With threads of their own, a
+/// model and its draft model would find the cores taken by each other's waiting ones.
+#[derive(Clone)]
 pub struct Cpu {
     threads: usize,
     repack: Option<bool>,
     instruction_set: InstructionSet,
+    /// Started for the first program.
+    shared_pool: Arc<OnceLock<Arc<Mutex<Pool>>>>,
 }
 
 impl Cpu {
@@ -63,7 +68,8 @@ impl Cpu {
         let forced = forced.transpose()?;
         let instruction_set = InstructionSet::available().find(|&set| forced.is_none_or(|forced| forced == set));
         let lacking = || refusal(format!("this processor has no {}", forced.map_or("", InstructionSet::name)));
-        Ok(Self { threads, repack: options.repack, instruction_set: instruction_set.ok_or_else(lacking)? })
+        let instruction_set = instruction_set.ok_or_else(lacking)?;
+        Ok(Self { threads, repack: options.repack, instruction_set, shared_pool: Arc::default() })
     }
 
     pub fn threads(&self) -> usize {
@@ -84,6 +90,11 @@ impl Cpu {
         Pool::new(self.threads).map_err(|error| refusal(format!("cannot start {} threads: {error}", self.threads)))
     }
 
+    fn shared_pool(&self) -> Result<Arc<Mutex<Pool>>> {
+        let pool = self.shared_pool.get().cloned().map_or_else(|| self.pool().map(Mutex::new).map(Arc::new), Ok)?;
+        Ok(self.shared_pool.get_or_init(|| pool).clone())
+    }
+
     fn with_isa<W: WithIsa>(&self, work: W) -> W::Output {
         self.instruction_set.dispatch(work).expect("`new` found it")
     }
@@ -96,7 +107,7 @@ impl Backend for Cpu {
             type Output = Result<Box<dyn Executor>>;
             fn call<I: Isa>(self, isa: I) -> Self::Output {
                 let Self(cpu, program, limits) = self;
-                let machine = Machine::new(isa, cpu.pool()?, program.clone(), limits, cpu.repacks(&program))?;
+                let machine = Machine::new(isa, cpu.shared_pool()?, program.clone(), limits, cpu.repacks(&program))?;
                 Ok(Box::new(Immediate::new(machine, &program, limits)))
             }
         }

@@ -8,7 +8,7 @@ use crate::product::{Multiplier, Product};
 use crate::rowwise;
 use smallvec::SmallVec;
 use std::cell::{Ref, RefCell, RefMut};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use vicugna_program::passes::{Buffers, overwritten_input};
 use vicugna_program::{Chore, Histories, Interpreter, Limits, Node, Op, Program, Result, RowSet, Step, Value};
 
@@ -18,6 +18,7 @@ pub struct Machine<I: Isa> {
     prepared: Vec<Prepared<I>>,
     values: Values,
     shared: Shared<I>,
+    pool: Arc<Mutex<Pool>>,
 }
 
 /// What a node keeps between steps.
@@ -32,7 +33,6 @@ enum Prepared<I: Isa> {
 /// What nodes share.
 struct Shared<I: Isa> {
     isa: I,
-    pool: Pool,
     multiplier: Multiplier<I>,
     attention: Box<dyn Attention>,
     angles: Vec<Angles>,
@@ -54,7 +54,8 @@ struct Values {
 }
 
 impl<I: Isa> Machine<I> {
-    pub fn new(isa: I, mut pool: Pool, program: Program, limits: Limits, repack: bool) -> Result<Self> {
+    pub fn new(isa: I, threads: Arc<Mutex<Pool>>, program: Program, limits: Limits, repack: bool) -> Result<Self> {
+        let mut pool = threads.lock().unwrap_or_else(PoisonError::into_inner);
         let mut angles = Vec::new();
         let mut prepared: Vec<_> =
             program.nodes.iter().map(|node| prepare(&program, node, limits, &mut angles)).collect();
@@ -65,7 +66,13 @@ impl<I: Isa> Machine<I> {
             _ => None,
         });
         let multiplier = Multiplier::new(isa, &mut pool, products.collect(), limits.rows, repack)?;
-        Ok(Self { program, prepared, values, shared: Shared { isa, pool, multiplier, attention, angles } })
+        Ok(Self {
+            program,
+            prepared,
+            values,
+            shared: Shared { isa, multiplier, attention, angles },
+            pool: threads.clone(),
+        })
     }
 }
 
@@ -90,7 +97,8 @@ fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut 
 
 impl<I: Isa> Interpreter for Machine<I> {
     fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()> {
-        let Self { program, prepared, values, shared } = self;
+        let Self { program, prepared, values, shared, pool } = self;
+        let pool = &mut *pool.lock().unwrap_or_else(PoisonError::into_inner);
         for &chore in &step.chores {
             if let Chore::CopyPage { pool, from, to } = chore {
                 shared.attention.copy_page(pool, from, to);
@@ -102,9 +110,9 @@ impl<I: Isa> Interpreter for Machine<I> {
             }
         }
         values.size_for(program, step);
-        shared.angles.iter_mut().for_each(|angles| angles.turn_to(&mut shared.pool, step));
+        shared.angles.iter_mut().for_each(|angles| angles.turn_to(pool, step));
         for (node, prepared) in program.nodes.iter().zip(prepared) {
-            shared.run(program, step, node, prepared, values);
+            shared.run(pool, program, step, node, prepared, values);
         }
         values.read(program.output).clone_into(output);
         Ok(())
@@ -116,8 +124,16 @@ impl<I: Isa> Interpreter for Machine<I> {
 }
 
 impl<I: Isa> Shared<I> {
-    fn run(&mut self, program: &Program, step: &Step, node: &Node, prepared: &mut Prepared<I>, values: &Values) {
-        let (isa, pool) = (self.isa, &mut self.pool);
+    fn run(
+        &mut self,
+        pool: &mut Pool,
+        program: &Program,
+        step: &Step,
+        node: &Node,
+        prepared: &mut Prepared<I>,
+        values: &Values,
+    ) {
+        let isa = self.isa;
         let Some(&output) = node.outputs.first() else {
             let Op::KvWrite(cache) = node.op else { unreachable!("{} has an output", node.op.name()) };
             return self.attention.write(pool, step, cache, &values.read(node.inputs[0]), &values.read(node.inputs[1]));

@@ -24,7 +24,7 @@ fn weights_that_stay_in_their_file_conform() {
 #[test]
 fn impossible_thread_counts_are_refused() {
     for threads in [0, usize::MAX] {
-        let error = Cpu::new(Options { threads: Some(threads), ..Options::default() }).unwrap_err();
+        let error = Cpu::new(Options { threads: Some(threads), ..Options::default() }).err().unwrap();
         assert!(error.to_string().contains(&format!("{threads} threads")), "{error}");
     }
 }

@@ -35,5 +35,6 @@ pub use checkpoint::Checkpoint;
 pub use error::{Error, Fault, Result, Unstorable};
 pub use format::{Format, IQ4_VALUES};
 pub use metadata::{FromValue, Metadata};
+pub use pending::PendingFile;
 pub use tensor::Tensor;
 pub use value::{Array, Strings, Value};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 
 /// Dropped before [`commit`](Self::commit), it leaves nothing behind and the destination as it was.
-pub(crate) struct PendingFile {
+pub struct PendingFile {
     pub file: File,
     /// `None` while the file has no name at all, so that not even a killed process leaves one.
     temporary: Option<TempPath>,

@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::error::at;
-use crate::{Error, ModelName, Result};
+use crate::page::PageFiles;
+use crate::{Error, ModelName, Part, Result, Wanted};
 
 /// Tried in order when the name has no tag, as in llama.cpp.
 const DEFAULT_QUANTS: [&str; 2] = ["Q4_K_M", "Q8_0"];
@@ -36,11 +37,17 @@ pub(crate) enum Choice {
     Gguf(Vec<String>),
     /// Ends with the weights or their index, so a snapshot that has its weights has the rest.
     Safetensors(Vec<String>),
+    Page(PageFiles),
 }
 
 impl Choice {
-    /// Chooses among `paths`, which are sorted. An exact `file` overrides the name's tag.
-    pub fn new(name: &ModelName, file: Option<&str>, paths: &[String]) -> Result<Self> {
+    /// Chooses among `paths`, which are sorted.
+    pub fn new(Wanted { name, part }: &Wanted, paths: &[String]) -> Result<Self> {
+        let file = match part {
+            Part::Page => return PageFiles::choose(name, paths).map(Self::Page),
+            Part::File(file) => Some(file.as_str()),
+            Part::Model => None,
+        };
         let models: Vec<&String> = paths.iter().filter(|path| is_gguf_model(path)).collect();
         let tagged = |quant| models.iter().copied().find(|path| has_tag(path, quant));
         let (chosen, wanted) = match (file, name.quant()) {
@@ -58,7 +65,7 @@ impl Choice {
     }
 
     pub fn files(&self) -> &[String] {
-        let (Self::Gguf(files) | Self::Safetensors(files)) = self;
+        let (Self::Gguf(files) | Self::Safetensors(files) | Self::Page(PageFiles { files, .. })) = self;
         files
     }
 
@@ -70,7 +77,7 @@ impl Choice {
         struct Index {
             weight_map: BTreeMap<String, String>,
         }
-        if !self.files().iter().any(|file| file == INDEX) {
+        if !matches!(self, Self::Safetensors(files) if files.iter().any(|file| file == INDEX)) {
             return Ok(Vec::new());
         }
         let path = snapshot.join(INDEX);

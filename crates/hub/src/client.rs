@@ -1,11 +1,11 @@
 //! The only code that opens a connection, so the only place that must know of offline mode and the token.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ureq::http::header::{AUTHORIZATION, LOCATION, RANGE, RETRY_AFTER};
-use ureq::http::{HeaderValue, Response, Uri};
+use ureq::http::{HeaderMap, HeaderValue, Response, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body, Proxy};
 
@@ -63,6 +63,11 @@ impl Client {
         format!("{}/{}", self.endpoint.to_string().trim_end_matches('/'), utf8_percent_encode(path, ESCAPED))
     }
 
+    /// As [`Client::url`], with a last part in which a slash is no separator.
+    pub fn url_of(&self, path: &str, last: &str) -> String {
+        format!("{}/{}", self.url(path), utf8_percent_encode(last, ESCAPED).to_string().replace('/', "%2F"))
+    }
+
     /// Follows redirects, and returns only a successful reply.
     pub fn get(&self, request: &Request) -> Result<Response<Body>> {
         if self.offline {
@@ -100,8 +105,7 @@ impl Client {
             401 | 403 if self.is_hub(uri) => Err(self.denied(what)),
             404 => Err(Error::NotFound { what: what.to_owned() }),
             status => {
-                let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                Err(Error::Status { host: host(uri), status, retry_after: seconds.map(Duration::from_secs) })
+                Err(Error::Status { host: host(uri), status, retry_after: retry_after(status, response.headers()) })
             }
         }
     }
@@ -127,6 +131,17 @@ impl Client {
         };
         (error.is_transient() && retries < MOST_RETRIES && pause <= LONGEST_PAUSE).then_some(pause)
     }
+}
+
+/// `Retry-After` is seconds or a date. The hub's own limits come as `RateLimit: "api";r=0;t=SECONDS`, on every reply.
+fn retry_after(status: u16, headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| headers.get(name)?.to_str().ok().map(str::trim);
+    let seconds = |text: &str| text.parse().ok().map(Duration::from_secs);
+    let date = |text| Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
+    let limit = || {
+        seconds(text("ratelimit").filter(|_| status == 429)?.split(';').find_map(|it| it.trim().strip_prefix("t="))?)
+    };
+    text(RETRY_AFTER.as_str()).and_then(|text| seconds(text).or_else(|| date(text))).or_else(limit)
 }
 
 fn web_address(text: &str) -> Option<Uri> {
@@ -165,6 +180,18 @@ mod tests {
         assert_eq!(next("//cdn.test/c").unwrap(), "https://cdn.test/c");
         assert_eq!(next("http://hub.test/c"), None);
         assert_eq!(next("file:///c"), None);
+    }
+
+    #[test]
+    fn a_pause_is_read_in_each_of_its_spellings() {
+        let pause = |status, name: &str, value: &str| {
+            let headers = HeaderMap::from_iter([(name.parse().unwrap(), value.parse().unwrap())]);
+            retry_after(status, &headers).map(|pause| pause.as_secs())
+        };
+        assert_eq!(pause(503, "retry-after", "7"), Some(7));
+        assert_eq!(pause(503, "retry-after", "Sun, 06 Nov 1994 08:49:37 GMT"), Some(0));
+        assert!(pause(503, "retry-after", "Fri, 01 Jan 2100 00:00:00 GMT") > Some(1 << 20));
+        assert_eq!([429, 503].map(|status| pause(status, "ratelimit", "\"api\";r=0;t=55")), [Some(55), None]);
     }
 
     #[test]

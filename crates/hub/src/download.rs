@@ -1,19 +1,16 @@
 //! Brings one file's bytes to disk: resumed, retried and checked.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 use std::thread;
 
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
-
 use crate::cache::has_size;
 use crate::client::{Client, Request};
+use crate::digest::{CHUNK, Hasher};
 use crate::error::at;
 use crate::listing::Entry;
 use crate::{Error, Progress, Result};
-
-const CHUNK: usize = 256 << 10;
 
 pub(crate) struct Download<'a> {
     pub client: &'a Client,
@@ -29,7 +26,7 @@ pub(crate) struct Download<'a> {
 struct Received {
     output: File,
     length: u64,
-    hasher: Context,
+    hasher: Hasher,
     /// Whether they came in more than one reply.
     pieced: bool,
 }
@@ -40,9 +37,8 @@ impl Download<'_> {
         // Second chance only for a pieced file, since its older piece may be what is wrong.
         for _ in 0..2 {
             let Received { hasher, pieced, .. } = self.complete(progress)?;
-            let hash: String = hasher.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
             // The size catches a second writer on a file system that ignores locks.
-            if hash == self.hash && has_size(self.partial, self.entry.size) {
+            if hasher.finish() == self.hash && has_size(self.partial, self.entry.size) {
                 return Ok(());
             }
             fs::remove_file(self.partial).map_err(at(self.partial))?;
@@ -54,7 +50,7 @@ impl Download<'_> {
     }
 
     fn complete(&self, progress: &mut dyn FnMut(Progress)) -> Result<Received> {
-        let mut received = self.resume().map_err(at(self.partial))?;
+        let mut received = self.resume()?;
         let (mut retries, mut furthest) = (0, received.length);
         while received.length < self.entry.size {
             let Err(error) = self.receive(&mut received, progress) else { break };
@@ -70,13 +66,11 @@ impl Download<'_> {
         Ok(received)
     }
 
-    fn resume(&self) -> io::Result<Received> {
-        let mut output = File::options().read(true).append(true).create(true).open(self.partial)?;
-        let (mut hasher, mut length, mut chunk) = (self.hasher(), 0, vec![0; CHUNK]);
-        while let count @ 1.. = output.read(&mut chunk)? {
-            hasher.update(&chunk[..count]);
-            length += count as u64;
-        }
+    fn resume(&self) -> Result<Received> {
+        let output = File::options().append(true).create(true).open(self.partial).map_err(at(self.partial))?;
+        let mut hasher =
+            if self.entry.is_large_file() { Hasher::sha256() } else { Hasher::git(self.entry.size, self.hash) };
+        let length = hasher.read(self.partial)?;
         Ok(Received { output, length, hasher, pieced: length > 0 })
     }
 
@@ -86,7 +80,8 @@ impl Download<'_> {
         let response = self.client.get(&request)?;
         if response.status() != 206 && received.length > 0 {
             // The server ignored the range and sends the whole file.
-            *received = File::create(self.partial).and_then(|_| self.resume()).map_err(at(self.partial))?;
+            File::create(self.partial).map_err(at(self.partial))?;
+            *received = self.resume()?;
         }
         received.pieced = received.length > 0;
         let mut body = response.into_body().into_reader().take(total - received.length);
@@ -105,13 +100,5 @@ impl Download<'_> {
             received.hasher.update(bytes);
             received.length += bytes.len() as u64;
         }
-    }
-
-    fn hasher(&self) -> Context {
-        let mut hasher = Context::new(if self.hash.len() == 64 { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY });
-        if !self.entry.is_large_file() {
-            hasher.update(format!("blob {}\0", self.entry.size).as_bytes());
-        }
-        hasher
     }
 }

@@ -2,13 +2,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::Wanted;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a model could not be fetched. No variant holds the token or a signed address.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    #[error("`{}` is not of the form owner/repo[:quant]: {reason}", name.escape_debug())]
+    #[error("`{}` is not of the form owner/repo[@revision][:quant]: {reason}", name.escape_debug())]
     Name { name: String, reason: &'static str },
     #[error("the hub's address (HF_ENDPOINT) must look like https://host[:port][/path]")]
     Endpoint,
@@ -18,8 +20,20 @@ pub enum Error {
     NoCache,
     #[error("offline mode is on")]
     Offline,
-    #[error("{what} is not in the cache at {}, and {cause}", cache.display())]
-    NotCached { what: String, cache: PathBuf, cause: Box<Error> },
+    #[error("{what} is not in the cache at {}, and {cause}. Where the hub can be reached, `vicugna pull {wanted}` gets it", cache.display())]
+    NotCached { what: String, wanted: Box<Wanted>, cache: PathBuf, cause: Box<Error> },
+    #[error("the cache does not hold {wanted}{}", bullets("; of that repository it has:", others))]
+    NotHeld { wanted: Box<Wanted>, others: Vec<String> },
+    #[error("{named} and {other} are the same files; name both to remove them")]
+    Shared { named: String, other: String },
+    #[error("the page of {repository} cannot be used: {cause}")]
+    Page { repository: String, cause: String },
+    #[error("the bundle cannot be imported, and the cache is unchanged: {0:.400}")]
+    Bundle(String),
+    #[error("cannot write the bundle: {0}")]
+    Export(io::Error),
+    #[error("{} does not have the hash that it was downloaded with; remove it and pull it again", path.display())]
+    Damaged { path: PathBuf },
     #[error("the connection to {host} failed: {cause}")]
     Connection { host: String, cause: String },
     #[error("{host} answered with status {status}{}", retry_after.map(advice).unwrap_or_default())]
@@ -34,7 +48,7 @@ pub enum Error {
     NotFound { what: String },
     #[error("the hub's reply about {what} is not valid: {cause}")]
     Reply { what: String, cause: String },
-    #[error("{repository} has no {wanted}{}", bullets(available))]
+    #[error("{repository} has no {wanted}{}", bullets("; its models are:", available))]
     NoMatch { repository: String, wanted: String, available: Vec<String> },
     #[error("{repository} lacks {}, which the model needs", file.escape_debug())]
     Incomplete { repository: String, file: String },
@@ -60,6 +74,6 @@ fn advice(pause: Duration) -> String {
     format!("; try again in {} s", pause.as_secs())
 }
 
-fn bullets(files: &[String]) -> String {
-    if files.is_empty() { String::new() } else { format!("; its models are:\n  {}", files.join("\n  ")) }
+fn bullets(heading: &str, files: &[String]) -> String {
+    if files.is_empty() { String::new() } else { format!("{heading}\n  {}", files.join("\n  ")) }
 }

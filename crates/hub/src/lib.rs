@@ -1,15 +1,12 @@
-//! Finds models on the Hugging Face hub and keeps them in the standard cache, which `huggingface_hub` shares.
+//! Finds models and web pages on the Hugging Face hub and keeps them in the standard cache, which `huggingface_hub`
+//! shares. [`Store`] lists that cache, removes from it, and carries it to machines without a network.
 //!
 //! ```no_run
-//! use vicugna_hub::{Hub, Options, Progress};
+//! use vicugna_hub::{Hub, ModelName, Options, Progress};
 //!
-//! let hub = Hub::new(Options::from_env())?;
-//! let model = hub.find(&"HuggingFaceTB/SmolLM2-135M-Instruct".parse()?, None)?;
-//! let path = model.download(&mut |progress| {
-//!     if let Progress::Downloading { file, done, total } = progress {
-//!         eprintln!("{file}: {done} of {total} bytes");
-//!     }
-//! })?;
+//! let mut report = |progress: Progress| eprintln!("{progress:?}");
+//! let name: ModelName = "HuggingFaceTB/SmolLM2-135M-Instruct".parse()?;
+//! let path = Hub::new(Options::from_env())?.find(&name.into(), &mut report)?.download(&mut report)?;
 //! println!("{}", path.display());
 //! # Ok::<(), vicugna_hub::Error>(())
 //! ```
@@ -17,17 +14,25 @@
 mod cache;
 mod choice;
 mod client;
+mod digest;
 mod download;
 mod error;
+mod found;
 mod hub;
 mod listing;
-mod model;
 mod name;
 mod options;
+mod page;
+mod store;
+mod wanted;
 
 pub use choice::starts_a_model;
+pub use digest::sha256;
 pub use error::{Error, Result};
+pub use found::{Found, Progress};
 pub use hub::Hub;
-pub use model::{Model, Progress};
 pub use name::ModelName;
 pub use options::{Options, Token};
+pub use page::Page;
+pub use store::{Held, Kind, Store};
+pub use wanted::{Part, Wanted};

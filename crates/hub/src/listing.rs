@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -10,14 +10,13 @@ use ureq::http::header::LINK;
 
 use crate::client::{Client, Request};
 use crate::name::{is_hash, stays_inside};
-use crate::{Error, Result};
+use crate::{Error, ModelName, Progress, Result};
 
 const LARGEST_REPLY: u64 = 32 << 20;
 /// The hub puts up to 1,000 entries on a page, and advises against more than 100,000 files.
 const MOST_PAGES: usize = 200;
-/// A listing shows no progress, so it gives up sooner than a download does.
+/// Fewer than for a download, since a hub that is down shows here first.
 const MOST_RETRIES: u32 = 2;
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Has the shape of `trees/COMMIT.json` in `huggingface_hub`'s cache.
 #[derive(Serialize, Deserialize)]
@@ -69,8 +68,9 @@ impl Listing {
 /// Questions about one repository. With a deadline each is asked once; without, it is retried.
 pub(crate) struct Api<'a> {
     pub client: &'a Client,
-    pub repository: &'a str,
+    pub name: &'a ModelName,
     pub deadline: Option<Instant>,
+    pub progress: &'a mut dyn FnMut(Progress),
 }
 
 #[derive(Deserialize)]
@@ -100,15 +100,15 @@ struct LargeFile {
 }
 
 impl Api<'_> {
-    /// The newest commit of the main branch.
-    pub fn head(&self) -> Result<String> {
-        let url = self.client.url(&format!("api/models/{}/revision/main", self.repository));
+    /// The commit that the name's revision stands at.
+    pub fn head(&mut self) -> Result<String> {
+        let url = self.client.url_of(&format!("api/models/{}/revision", self.name.repository()), self.name.revision());
         let (Revision { sha }, _) = self.page(&url)?;
         if is_hash(&sha) { Ok(sha) } else { Err(self.invalid("its commit is no hash")) }
     }
 
-    pub fn list(&self, commit: &str) -> Result<Listing> {
-        let tree = self.client.url(&format!("api/models/{}/tree/{commit}", self.repository));
+    pub fn list(&mut self, commit: &str) -> Result<Listing> {
+        let tree = self.client.url(&format!("api/models/{}/tree/{commit}", self.name.repository()));
         let mut url = format!("{tree}?recursive=true&expand=false");
         let mut files = BTreeMap::new();
         for _ in 0..MOST_PAGES {
@@ -128,13 +128,14 @@ impl Api<'_> {
     }
 
     /// A reply, and the address of the page after it.
-    fn page<T: DeserializeOwned>(&self, url: &str) -> Result<(T, Option<String>)> {
+    fn page<T: DeserializeOwned>(&mut self, url: &str) -> Result<(T, Option<String>)> {
         let mut retries = 0;
         loop {
             match self.page_once(url) {
                 Err(error) if self.deadline.is_none() && retries < MOST_RETRIES => {
-                    let pause = self.client.pause(&error, retries).filter(|&pause| pause <= LONGEST_PAUSE);
-                    thread::sleep(pause.ok_or(error)?);
+                    let Some(pause) = self.client.pause(&error, retries) else { return Err(error) };
+                    (self.progress)(Progress::Retrying { file: self.name.repository(), cause: &error, pause });
+                    thread::sleep(pause);
                 }
                 result => return result,
             }
@@ -143,7 +144,7 @@ impl Api<'_> {
     }
 
     fn page_once<T: DeserializeOwned>(&self, url: &str) -> Result<(T, Option<String>)> {
-        let what = self.repository;
+        let what = &self.name.with(self.name.revision(), None).unwrap_or_else(|| self.name.clone()).to_string();
         let mut response = self.client.get(&Request { url, what, first_byte: 0, deadline: self.deadline })?;
         let next = response.headers().get_all(LINK).iter().find_map(|links| next_page(links.to_str().ok()?));
         let body =
@@ -155,7 +156,7 @@ impl Api<'_> {
     }
 
     fn invalid(&self, cause: impl ToString) -> Error {
-        Error::Reply { what: self.repository.to_owned(), cause: cause.to_string() }
+        Error::Reply { what: self.name.repository().to_owned(), cause: cause.to_string() }
     }
 }
 

@@ -7,11 +7,15 @@ use crate::{Error, Result};
 
 /// The hub's own limit on an owner's or a repository's name.
 const LONGEST_PART: usize = 96;
+const LONGEST_REVISION: usize = 200;
+pub(crate) const MAIN: &str = "main";
 
-/// `owner/repo[:quant]`.
+/// `owner/repo[@revision][:quant]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelName {
     repository: String,
+    /// `None` for the main branch.
+    revision: Option<String>,
     quant: Option<String>,
 }
 
@@ -25,6 +29,22 @@ impl ModelName {
     pub fn quant(&self) -> Option<&str> {
         self.quant.as_deref()
     }
+
+    /// A branch, a tag or a commit's whole hash.
+    pub fn revision(&self) -> &str {
+        self.revision.as_deref().unwrap_or(MAIN)
+    }
+
+    /// Whether it is just `owner/repo`, which could also be a path.
+    pub fn is_bare(&self) -> bool {
+        self.revision.is_none() && self.quant.is_none()
+    }
+
+    /// Its repository at another revision, and with another tag.
+    pub(crate) fn with(&self, revision: &str, quant: Option<&str>) -> Option<Self> {
+        let tag = quant.map(|quant| format!(":{quant}")).unwrap_or_default();
+        format!("{}@{revision}{tag}", self.repository).parse().ok().filter(|name: &Self| name.revision() == revision)
+    }
 }
 
 impl FromStr for ModelName {
@@ -33,20 +53,35 @@ impl FromStr for ModelName {
     fn from_str(name: &str) -> Result<Self> {
         let invalid = |reason| Error::Name { name: name.to_owned(), reason };
         let trimmed = name.trim();
-        let (repository, quant) = trimmed.split_once(':').map_or((trimmed, None), |(left, tag)| (left, Some(tag)));
+        // The revision and the tag may come in either order.
+        let after =
+            |sign, other| trimmed.split_once(sign).map(|(_, rest)| rest.split_once(other).map_or(rest, |(own, _)| own));
+        let (revision, quant) = (after('@', ':'), after(':', '@'));
+        let repository = trimmed.split(['@', ':']).next().unwrap_or_default();
+        if ['@', ':'].into_iter().any(|sign| trimmed.matches(sign).count() > 1) {
+            return Err(invalid("it has two revisions or two tags"));
+        }
+        let is_plain = |revision: &str| revision.len() <= LONGEST_REVISION && !revision.contains(char::is_whitespace);
+        if revision.is_some_and(|revision| !is_plain(revision) || !stays_inside(revision)) {
+            return Err(invalid("its revision is no branch, tag or commit"));
+        }
         let (owner, repo) = repository.split_once('/').ok_or_else(|| invalid("it needs an owner before a slash"))?;
         if ![owner, repo].into_iter().chain(quant).all(is_name_part) {
             return Err(invalid(
                 "each part is 1 to 96 letters, digits, `_`, `-` or `.`, with no `-` or `.` doubled or at an end",
             ));
         }
-        Ok(Self { repository: repository.to_owned(), quant: quant.map(str::to_ascii_uppercase) })
+        let revision = revision.filter(|&revision| revision != MAIN).map(|revision| {
+            Some(revision.to_ascii_lowercase()).filter(|hash| is_hash(hash)).unwrap_or_else(|| revision.to_owned())
+        });
+        Ok(Self { repository: repository.to_owned(), revision, quant: quant.map(str::to_ascii_uppercase) })
     }
 }
 
 impl fmt::Display for ModelName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.repository)?;
+        self.revision.iter().try_for_each(|revision| write!(f, "@{revision}"))?;
         self.quant.iter().try_for_each(|quant| write!(f, ":{quant}"))
     }
 }

@@ -9,6 +9,8 @@ use ureq::http::HeaderValue;
 
 use crate::{Error, Result};
 
+const OFFLINE: [&str; 3] = ["LLAMA_ARG_OFFLINE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"];
+
 /// An access token. It has no `Display`, and its `Debug` hides it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Token(String);
@@ -49,8 +51,8 @@ pub struct Options {
     pub use_proxy: bool,
     /// How long a connection may stay silent before it counts as dropped.
     pub stall_timeout: Duration,
-    /// How long the hub has to say whether a cached model is out of date.
-    pub update_timeout: Duration,
+    /// How long the hub has to say whether a cached model is out of date. With `None` it must answer, unless offline.
+    pub update_timeout: Option<Duration>,
     /// The pause before the first retry. Each later one is twice as long.
     pub retry_delay: Duration,
 }
@@ -79,16 +81,17 @@ impl Options {
         let in_hf_home = |name| Some(hf_home.as_ref()?.join(name));
         let saved_token = || fs::read_to_string(path(&["HF_TOKEN_PATH"]).or_else(|| in_hf_home("token"))?).ok();
         let token = text(&["HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"]).or_else(saved_token);
-        let is_on = |value: String| ["1", "on", "yes", "true"].iter().any(|on| value.eq_ignore_ascii_case(on));
+        let is_on =
+            |value: String| ["1", "on", "yes", "true", "enabled"].iter().any(|on| value.eq_ignore_ascii_case(on));
         let stall_seconds = text(&["HF_HUB_DOWNLOAD_TIMEOUT"]).and_then(|seconds| seconds.parse::<u32>().ok());
         Self {
             endpoint: text(&["MODEL_ENDPOINT", "HF_ENDPOINT"]).unwrap_or_else(|| "https://huggingface.co".to_owned()),
             cache: path(&["LLAMA_CACHE", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"]).or_else(|| in_hf_home("hub")),
             token: token.as_deref().and_then(Token::new),
-            offline: text(&["HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"]).is_some_and(is_on),
+            offline: OFFLINE.iter().any(|name| text(&[name]).is_some_and(is_on)),
             use_proxy: true,
             stall_timeout: Duration::from_secs(stall_seconds.filter(|&seconds| seconds > 0).unwrap_or(20).into()),
-            update_timeout: Duration::from_secs(1),
+            update_timeout: Some(Duration::from_secs(1)),
             retry_delay: Duration::from_millis(500),
         }
     }

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use constant_time_eq::constant_time_eq;
 
 use crate::error::Failure;
-use crate::{State, page};
+use crate::{State, routes};
 
 /// Which of the API keys a request has.
 #[derive(Clone, Copy)]
@@ -20,12 +20,16 @@ pub struct Caller(pub u32);
 
 pub async fn admit(extract::State(state): extract::State<Arc<State>>, mut request: Request, next: Next) -> Response {
     let (started, method, path) = (Instant::now(), request.method().clone(), request.uri().path().to_owned());
-    let is_open = is_health(&path) || page::has(&path);
+    // A file of the page cannot take a route's place, or its need for a key.
+    let is_route = routes::has(&path);
+    let asset = if is_route { None } else { state.config.page.find(&method, &path) };
+    let is_open = is_health(&path) || asset.is_some();
     let response = match check_site(&state, request.headers()) {
         Err(failure) => failure.into_response(),
         Ok(foreign_origin) => {
             let mut response = match caller(&state, request.headers()) {
                 _ if method == Method::OPTIONS => preflight(request.headers()),
+                _ if let Some(asset) = asset => asset.serve(request).await,
                 None if !is_open => Failure::new(StatusCode::UNAUTHORIZED, "Invalid API Key").into_response(),
                 caller => {
                     request.extensions_mut().insert(caller.unwrap_or(Caller(0)));

@@ -38,6 +38,7 @@ use std::time::Duration;
 
 use vicugna_api::{Service, Settings};
 
+pub use page::Page;
 use shelf::Shelf;
 pub use shelf::{Catalog, Shelving};
 
@@ -53,8 +54,9 @@ pub struct Config {
     pub cors_origins: Vec<String>,
     /// How long a client may take to send a request's headers or its body, or leave a reply unread.
     pub timeout: Duration,
-    /// Whether `/` has the chat page.
-    pub has_page: bool,
+    /// Empty, or what every path starts with, such as `/llm`.
+    pub prefix: String,
+    pub page: Page,
 }
 
 impl Default for Config {
@@ -67,7 +69,8 @@ impl Default for Config {
             public_without_key: false,
             cors_origins: Vec::new(),
             timeout,
-            has_page: true,
+            prefix: String::new(),
+            page: Page::Embedded,
         }
     }
 }
@@ -110,7 +113,8 @@ impl Models {
 
 impl Server {
     /// Opens the port.
-    pub fn bind(config: Config) -> io::Result<Self> {
+    pub fn bind(mut config: Config) -> io::Result<Self> {
+        config.prefix = routes::clean_prefix(&config.prefix)?;
         let Config { host, port, .. } = &config;
         let failed =
             |error: io::Error| io::Error::new(error.kind(), format!("cannot listen on {host}:{port}: {error}"));

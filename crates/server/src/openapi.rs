@@ -23,6 +23,7 @@ pub async fn document() -> Json<Value> {
     Json(json!({
         "openapi": "3.1.0",
         "info": { "title": "Vicugna", "version": env!("CARGO_PKG_VERSION") },
+        "servers": [{ "url": "." }],
         "paths": Map::from_iter(paths),
         "security": [{}, { "bearer": [] }, { "header": [] }],
         "components": {

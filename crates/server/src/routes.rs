@@ -1,17 +1,20 @@
 //! Which path goes where. The router and the OpenAPI document are both made from this table.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::{Arc, LazyLock};
 
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
 use axum::http::{Method, StatusCode, Uri};
 use axum::middleware::from_fn_with_state;
+use axum::response::Redirect;
 use axum::routing::{self, MethodRouter};
 
 use crate::dialects::{chat, completions, messages, native, responses};
 use crate::error::Failure;
-use crate::{State, body, guard, markdown, metrics, openapi, page, status, tokens, vectors};
+use crate::{State, body, guard, markdown, metrics, openapi, status, tokens, vectors};
 
 pub struct Route {
     /// Separated by spaces. Clients differ in whether their base URL ends in /v1.
@@ -73,8 +76,40 @@ pub fn table() -> Vec<Route> {
     ]
 }
 
+pub fn has(path: &str) -> bool {
+    static PATHS: LazyLock<BTreeSet<&str>> =
+        LazyLock::new(|| table().iter().flat_map(|route| route.paths.split(' ')).collect());
+    PATHS.contains(path)
+}
+
+/// With a slash at its start and none at its end, unless it is empty.
+pub fn clean_prefix(prefix: &str) -> io::Result<String> {
+    let parts = prefix.split('/').filter(|part| !part.is_empty());
+    let is_plain = |part: &str| {
+        !part.starts_with('.') && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte))
+    };
+    match parts.clone().all(is_plain) {
+        true => Ok(parts.map(|part| format!("/{part}")).collect()),
+        false => Err(io::Error::other("the prefix of the routes may have only letters, digits and / - _ . ~")),
+    }
+}
+
 pub fn router(state: Arc<State>) -> Router {
-    let mut router = if state.config.has_page { page::router() } else { Router::new() };
+    let (prefix, routes) = (state.config.prefix.clone(), unprefixed(state));
+    if prefix.is_empty() {
+        return routes;
+    }
+    // The page's links are relative to the slash.
+    let folder = format!("{prefix}/");
+    let outside = format!("every route starts with {folder}");
+    Router::new()
+        .route(&prefix, routing::get(Redirect::temporary(&folder)))
+        .nest_service(&folder, routes)
+        .fallback(async move || Failure::new(StatusCode::NOT_FOUND, outside))
+}
+
+fn unprefixed(state: Arc<State>) -> Router {
+    let mut router = Router::new();
     for Route { paths, handler, .. } in table() {
         router = paths.split(' ').fold(router, |router, path| router.route(path, handler.clone()));
     }

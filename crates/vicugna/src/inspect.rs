@@ -10,7 +10,7 @@ use vicugna_api::formats::gguf::{self, Description, TensorInfo};
 use vicugna_api::formats::{Tensor, Value};
 
 use crate::flags::model::ModelFlags;
-use crate::terminal::{self, print};
+use crate::terminal::{self, print, table};
 
 /// The summary's lines that come straight from metadata. `*` stands for the architecture.
 const FACTS: [(&str, &str); 10] = [
@@ -124,24 +124,6 @@ fn bytes<'a>(tensors: impl IntoIterator<Item = &'a TensorInfo>) -> Option<u64> {
 
 fn size<'a>(tensors: impl IntoIterator<Item = &'a TensorInfo>) -> String {
     bytes(tensors).map_or("unknown".to_owned(), terminal::size)
-}
-
-/// Aligns the cells, each on one line and of a bounded length whatever the file holds.
-fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
-    const LONGEST: usize = 240;
-    let cell = |text: String| {
-        let kept: String = text.chars().take(LONGEST).collect();
-        let cut = if kept.len() < text.len() { "..." } else { "" };
-        terminal::inert(&kept).replace('\n', "\\n") + cut
-    };
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(cell)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
-    let widths: [usize; COLUMNS] = std::array::from_fn(width);
-    let line = |row: &[String; COLUMNS]| {
-        let padded: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", padded.trim_end())
-    };
-    rows.iter().map(line).collect()
 }
 
 fn to_json(model: &Description, obstacle: Option<String>) -> serde_json::Value {

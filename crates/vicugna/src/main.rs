@@ -5,6 +5,7 @@
 //! ```
 
 mod bench;
+mod cache;
 mod flags;
 mod input;
 mod inspect;
@@ -23,8 +24,6 @@ use std::{env, io};
 use anyhow::Result;
 use clap::Parser;
 
-use flags::model::ModelFlags;
-
 /// Runs language models on your own machine.
 #[derive(Parser)]
 #[command(name = "vicugna", version, propagate_version = true)]
@@ -39,13 +38,19 @@ enum Command {
     Perplexity(perplexity::Perplexity),
     Tokenize(tokenize::Tokenize),
     Inspect(inspect::Inspect),
-    /// Fetch a model into the cache and print its path
-    #[command(alias = "get")]
-    Download(ModelFlags),
+    #[command(aliases = ["download", "get"])]
+    Pull(cache::Pull),
+    #[command(alias = "ls")]
+    List(cache::List),
+    Rm(cache::Remove),
+    Export(cache::bundle::Export),
+    Import(cache::bundle::Import),
 }
 
 fn execute() -> Result<()> {
     match flags::parse(env::args_os(), &[])? {
+        Command::Run(run) if run.reply.cache_list => cache::List::default().execute(),
+        Command::Serve(serve) if serve.reply.cache_list => cache::List::default().execute(),
         Command::Run(run) => run.execute(),
         Command::Serve(serve) => serve.execute(),
         Command::Bench(bench) => bench.execute(),
@@ -53,9 +58,11 @@ fn execute() -> Result<()> {
         Command::Perplexity(perplexity) => perplexity.execute(),
         Command::Tokenize(tokenize) => tokenize.execute(),
         Command::Inspect(inspect) => inspect.execute(),
-        Command::Download(model) => {
-            Ok(terminal::print([model.fetch()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?)
-        }
+        Command::Pull(pull) => pull.execute(),
+        Command::List(list) => list.execute(),
+        Command::Rm(remove) => remove.execute(),
+        Command::Export(export) => export.execute(),
+        Command::Import(import) => import.execute(),
     }
 }
 

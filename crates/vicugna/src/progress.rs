@@ -18,15 +18,17 @@ impl Bar {
     pub fn show(&mut self, progress: Progress) {
         match progress {
             Progress::Quantizing { done, total } => self.advance("quantising".to_owned(), WORK, done, total),
-            Progress::Hub(hub::Progress::Downloading { file, done, total }) => {
-                self.advance(format!("downloading {file}"), DOWNLOAD, done, total);
-            }
-            Progress::Hub(hub::Progress::Waiting { file }) => {
-                self.say(format!("waiting for another process, which is fetching {file}"));
-            }
-            Progress::Hub(hub::Progress::Retrying { file, cause, pause }) => {
-                self.say(format!("{file}: {cause}; trying again in {pause:.1?}"));
-            }
+            Progress::Hub(progress) => self.show_hub(progress),
+        }
+    }
+
+    pub fn show_hub(&mut self, progress: hub::Progress) {
+        use hub::Progress::{Copying, Downloading, Retrying, Waiting};
+        match progress {
+            Downloading { file, done, total } => self.advance(format!("downloading {file}"), DOWNLOAD, done, total),
+            Copying { file, done, total } => self.advance(format!("copying {file}"), DOWNLOAD, done, total),
+            Waiting { file } => self.say(format!("waiting for another process, which is fetching {file}")),
+            Retrying { file, cause, pause } => self.say(format!("{file}: {cause}; trying again in {pause:.1?}")),
         }
     }
 

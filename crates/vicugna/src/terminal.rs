@@ -48,6 +48,24 @@ pub fn size(bytes: u64) -> String {
     if mib < 1024.0 { format!("{mib:.2} MiB") } else { format!("{:.2} GiB", mib / 1024.0) }
 }
 
+/// Lines of cells, each column as wide as its widest. A cell stays on its line, and a very long one is cut.
+pub fn table(rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>) -> String {
+    const LONGEST: usize = 240;
+    let cell = |text: String| {
+        let kept: String = text.chars().take(LONGEST).collect();
+        let cut = if kept.len() < text.len() { "..." } else { "" };
+        inert(&kept).replace('\n', "\\n") + cut
+    };
+    let rows: Vec<Vec<_>> = rows.into_iter().map(|row| row.into_iter().map(cell).collect()).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths = Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(width));
+    let line = |row: &Vec<String>| {
+        let padded: String = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", padded.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
 /// Such as `134.52 M`.
 pub fn parameters(count: u64) -> String {
     let millions = count as f64 / 1e6;

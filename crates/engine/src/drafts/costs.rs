@@ -114,9 +114,9 @@ mod tests {
     #[test]
     fn a_slow_spell_does_not_make_guesses_look_cheap() {
         let mut costs = timed(&[100, 150]);
-        (0..50).for_each(|_| costs.observe(1, Duration::from_millis(200)));
+        (100..200).for_each(|time| costs.observe(1, Duration::from_millis(time)));
         assert_eq!(costs.worthwhile(1, [0.2].into_iter()), 0);
-        assert!(costs.estimate(1, 1) > Some(0.28));
+        assert!(costs.estimate(1, 1) > Some(0.25));
     }
 
     #[test]

@@ -1,12 +1,16 @@
 //! The hub client against a mock hub on loopback.
 
+mod bundles;
 mod cache;
 mod choice;
 mod mock;
 mod offline;
+mod pages;
 mod processes;
 mod quantize;
+mod revisions;
 mod settings;
+mod store;
 mod token;
 mod transfer;
 
@@ -15,7 +19,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tempfile::TempDir;
-use vicugna_hub::{Hub, Options, Result};
+use vicugna_hub::{Hub, Options, Page, Part, Result, Store, Wanted};
 
 use crate::mock::{Mock, REPOSITORY};
 
@@ -38,9 +42,21 @@ impl World {
         Self { options: options(&mock.url(), &home.path().join("模型 é")), mock, home }
     }
 
-    /// `tag` is empty, or starts with its colon.
-    fn download(&self, tag: &str, file: Option<&str>) -> Result<PathBuf> {
-        Hub::new(self.options.clone())?.find(&format!("{REPOSITORY}{tag}").parse()?, file)?.download(&mut |_| {})
+    fn download(&self, suffix: &str, file: Option<&str>) -> Result<PathBuf> {
+        let part = file.map_or(Part::Model, |file| Part::File(file.to_owned()));
+        Hub::new(self.options.clone())?.find(&Wanted { part, ..model(suffix) }, &mut |_| {})?.download(&mut |_| {})
+    }
+
+    fn page(&self) -> Result<Page> {
+        Hub::new(self.options.clone())?.find(&page(), &mut |_| {})?.page(&mut |_| {})
+    }
+
+    fn store(&self) -> Store {
+        Store::new(&self.options).unwrap()
+    }
+
+    fn listed(&self) -> Vec<String> {
+        self.store().list().iter().map(|held| held.wanted.to_string().replace(REPOSITORY, "R")).collect()
     }
 
     fn fetch(&self) -> Result<PathBuf> {
@@ -69,6 +85,32 @@ impl World {
     }
 }
 
+/// `suffix` is empty, or starts with its `@` or its colon.
+fn model(suffix: &str) -> Wanted {
+    Wanted { name: format!("{REPOSITORY}{suffix}").parse().unwrap(), part: Part::Model }
+}
+
+fn page() -> Wanted {
+    Wanted { part: Part::Page, ..model("") }
+}
+
+/// A tar file whose paths are written as they are. A content that starts with `->` is a symbolic link's target.
+fn archive(members: &[(&str, &[u8])]) -> Vec<u8> {
+    let mut builder = tar::Builder::new(Vec::new());
+    for &(path, content) in members {
+        let (mut header, target) = (tar::Header::new_gnu(), content.strip_prefix(b"->"));
+        header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
+        header.set_size(if target.is_some() { 0 } else { content.len() as u64 });
+        if let Some(target) = target {
+            header.set_entry_type(tar::EntryType::Symlink);
+            header.set_link_name_literal(target).unwrap();
+        }
+        header.set_cksum();
+        builder.append(&header, if target.is_some() { &[] } else { content }).unwrap();
+    }
+    builder.into_inner().unwrap()
+}
+
 fn options(endpoint: &str, cache: &Path) -> Options {
     Options {
         endpoint: endpoint.to_owned(),
@@ -77,7 +119,7 @@ fn options(endpoint: &str, cache: &Path) -> Options {
         offline: false,
         use_proxy: false,
         stall_timeout: FOREVER,
-        update_timeout: FOREVER,
+        update_timeout: Some(FOREVER),
         retry_delay: Duration::ZERO,
     }
 }

@@ -14,6 +14,8 @@ pub const REPOSITORY: &str = "owner/repo";
 pub const SIZE: usize = 20_000;
 /// So small that most tests also turn pages.
 const PAGE: usize = 3;
+/// All stand at the newest commit.
+const REVISIONS: [&str; 3] = ["main", "v1", "refs%2Fpr%2F1"];
 
 #[derive(Clone)]
 pub struct Request {
@@ -175,7 +177,11 @@ impl Mock {
         let commit = self.commit();
         let files = &self.state().files;
         let tree = format!("/api/models/{REPOSITORY}/tree/{commit}?recursive=true");
-        if request.target == format!("/api/models/{REPOSITORY}/revision/main") {
+        if REVISIONS
+            .iter()
+            .chain([&&*commit])
+            .any(|it| request.target == format!("/api/models/{REPOSITORY}/revision/{it}"))
+        {
             Reply::ok(json!({"id": REPOSITORY, "sha": commit}).to_string())
         } else if let Some(query) = request.target.strip_prefix(&tree) {
             let start = query.strip_prefix("&cursor=").map_or(0, |cursor| cursor.parse().unwrap());

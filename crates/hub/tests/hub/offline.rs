@@ -27,7 +27,11 @@ fn a_miss_names_what_is_missing() {
     let mut world = World::new(&[MODEL, shards[0], shards[1]]);
     let miss = |world: &mut World, tag, what: &str| {
         world.options.offline = true;
-        let expected = format!("{what} is not in the cache at {}, and offline mode is on", world.cache().display());
+        let expected = format!(
+            "{what} is not in the cache at {}, and offline mode is on. \
+             Where the hub can be reached, `vicugna pull owner/repo{tag}` gets it",
+            world.cache().display()
+        );
         assert_eq!(world.download(tag, None).unwrap_err().to_string(), expected);
         world.options.offline = false;
     };
@@ -54,7 +58,7 @@ fn a_cached_model_starts_after_one_failed_request() {
 fn a_cached_model_does_not_wait_for_a_silent_hub() {
     let mut world = World::new(&[MODEL]);
     world.assert_fetches_model();
-    world.options.update_timeout = Duration::from_millis(50);
+    world.options.update_timeout = Some(Duration::from_millis(50));
     world.mock.alter(|_, _| Reply { stall: true, ..Reply::NONE });
     world.assert_fetches_model();
     world.mock.alter(|_, reply| Reply { stall: true, cut: Some(1), ..reply });
@@ -87,4 +91,15 @@ fn an_absent_model_and_an_absent_hub_are_both_named() {
     let message = world.failure();
     assert!(message.starts_with("owner/repo is not in the cache"), "{message}");
     assert!(message.contains("the connection to 127.0.0.1 failed"), "{message}");
+}
+
+#[test]
+fn one_who_wants_the_newest_hears_of_a_refusal() {
+    let mut world = World::new(&[MODEL]);
+    world.assert_fetches_model();
+    world.options.update_timeout = None;
+    world.mock.alter(|_, _| Reply::status(401));
+    assert!(matches!(world.fetch(), Err(Error::Denied { .. })));
+    world.options.offline = true;
+    world.assert_fetches_model();
 }

@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use vicugna_hub::{Hub, Options, Progress};
 
-use crate::mock::{Mock, REPOSITORY, Reply, SIZE, content};
+use crate::mock::{Mock, Reply, SIZE, content};
 use crate::{MODEL, World};
 
 const HALF: usize = SIZE / 2;
@@ -16,7 +16,7 @@ const HALF: usize = SIZE / 2;
 fn puller() {
     let (Ok(endpoint), Some(cache)) = (env::var("MOCK_HUB"), env::var_os("MOCK_CACHE")) else { return };
     let hub = Hub::new(Options { use_proxy: true, ..crate::options(&endpoint, cache.as_ref()) }).unwrap();
-    let model = hub.find(&REPOSITORY.parse().unwrap(), None).unwrap();
+    let model = hub.find(&crate::model(""), &mut |_| {}).unwrap();
     let path = model.download(&mut |progress| println!("{progress:?}")).unwrap();
     assert!(fs::read(path).unwrap() == content(MODEL));
 }

@@ -8,14 +8,13 @@ use std::thread;
 
 use vicugna_hub::{Hub, Progress};
 
-use crate::mock::REPOSITORY;
 use crate::{FOLDER, MODEL, World, files_under};
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 fn get(world: &World, tag: &str, quantize: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
     let hub = Hub::new(world.options.clone())?;
-    hub.find(&format!("{REPOSITORY}{tag}").parse()?, None)?.quantize_once(&mut |_| {}, quantize)
+    hub.find(&crate::model(tag), &mut |_| {})?.quantize_once(&mut |_| {}, quantize)
 }
 
 fn writing(text: &str) -> impl FnOnce(&Path, &Path) -> Result<()> {
@@ -84,7 +83,7 @@ fn a_second_caller_waits_for_the_first() {
     let second = || -> Result<PathBuf> {
         let hub = Hub::new(world.options.clone())?;
         let mut report = |progress: Progress| waits.send(matches!(progress, Progress::Waiting { .. })).unwrap();
-        hub.find(&format!("{REPOSITORY}:Q8_0").parse()?, None)?.quantize_once(&mut report, never)
+        hub.find(&crate::model(":Q8_0"), &mut |_| {})?.quantize_once(&mut report, never)
     };
     thread::scope(|scope| {
         let mut other = None;

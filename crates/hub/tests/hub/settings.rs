@@ -60,7 +60,26 @@ fn the_endpoint_must_be_a_web_address() {
 fn a_name_is_owner_repo_and_an_optional_tag() {
     let name: ModelName = "Owner/repo-1.7B:q4_k_m\r\n".parse().unwrap();
     assert_eq!((name.repository(), name.quant()), ("Owner/repo-1.7B", Some("Q4_K_M")));
-    for bad in ["", "repo", "a/", "a/b/c", "../b", "a/..", "a--b/c", "a/b:", "a/b:../c", "a/b?c", "C:/b"] {
+    for spelling in ["a/b@refs/pr/1:f16", "a/b:f16@refs/pr/1"] {
+        assert_eq!(spelling.parse::<ModelName>().unwrap().to_string(), "a/b@refs/pr/1:F16");
+    }
+    for bad in [
+        "",
+        "repo",
+        "a/",
+        "a/b/c",
+        "../b",
+        "a/..",
+        "a--b/c",
+        "a/b:",
+        "a/b:../c",
+        "a/b?c",
+        "C:/b",
+        "a/b@",
+        "a/b@../c",
+        "a/b@c@d",
+        "a/b:c@d:e",
+    ] {
         assert!(matches!(bad.parse::<ModelName>(), Err(Error::Name { .. })), "{bad}");
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use vicugna_hub::{Error, Hub, Progress};
 
-use crate::mock::{REPOSITORY, Reply, SIZE, content};
+use crate::mock::{Reply, SIZE, content};
 use crate::{MODEL, World, files_under};
 
 const HALF: usize = SIZE / 2;
@@ -30,7 +30,7 @@ fn a_dropped_connection_resumes_and_progress_says_so() {
     world.mock.alter_files(1, cut(HALF));
     let hub = Hub::new(world.options.clone()).unwrap();
     let (mut done_so_far, mut retried_at) = (0, Vec::new());
-    let path = hub.find(&REPOSITORY.parse().unwrap(), None).unwrap().download(&mut |progress| match progress {
+    let path = hub.find(&crate::model(""), &mut |_| {}).unwrap().download(&mut |progress| match progress {
         Progress::Downloading { file: MODEL, done, total } if done >= done_so_far && total == SIZE as u64 => {
             done_so_far = done;
         }
@@ -123,10 +123,10 @@ fn a_busy_hub_is_asked_again_when_it_says() {
 }
 
 #[test]
-fn a_long_wait_for_a_listing_is_reported_and_not_sat_out() {
+fn a_wait_of_more_than_five_minutes_is_reported_and_not_sat_out() {
     let world = World::new(&[MODEL]);
-    world.mock.alter(|_, _| Reply::status(429).with("Retry-After", 240));
-    assert!(world.failure().ends_with("127.0.0.1 answered with status 429; try again in 240 s"));
+    world.mock.alter(|_, _| Reply::status(429).with("Retry-After", 301));
+    assert!(world.failure().contains("127.0.0.1 answered with status 429; try again in 301 s"));
     assert_eq!(world.mock.requests().len(), 1);
 }
 

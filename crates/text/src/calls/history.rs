@@ -72,7 +72,9 @@ fn write(calls: &[Value]) -> String {
 
 /// Without the last sentence, a small model makes the same call again. It also copies any tags around a result.
 fn write_results(results: &[Message], calls: &[Value]) -> String {
-    let by_id = BTreeMap::from_iter(calls.iter().filter_map(|call| Some((call["id"].as_str().filter(|id| !id.is_empty())?, call))));
+    let by_id = BTreeMap::from_iter(
+        calls.iter().filter_map(|call| Some((call["id"].as_str().filter(|id| !id.is_empty())?, call))),
+    );
     let written = results.iter().enumerate().map(|(index, result)| {
         let id = result.0.get("tool_call_id").and_then(Value::as_str);
         let call = id.and_then(|id| by_id.get(id).copied()).or(calls.get(index));

@@ -1,5 +1,6 @@
 //! `vicugna bench`: llama-bench's tests, on the engine that `run` uses, with no tokenizer, sampling or prefix cache.
 
+mod compare;
 mod plan;
 mod range;
 mod record;
@@ -8,6 +9,7 @@ mod timer;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +18,7 @@ use clap::Args;
 use vicugna_api::Runner;
 
 use crate::flags::model::{CacheType, HubFlags};
-use crate::flags::on_or_off;
+use crate::flags::{on_or_off, usage};
 use crate::terminal::{self, note};
 use plan::Plan;
 use range::Range;
@@ -28,6 +30,8 @@ use timer::Timer;
 ///
 /// The flags under Tests and Settings take lists (a,b) and may be repeated. Numbers also take ranges: 1-4, 0-512+128,
 /// 16-256*2. Every combination is timed.
+///
+/// `vicugna bench compare A.json B.json` compares two reports of -o json or jsonl, its own or llama-bench's.
 #[derive(Args)]
 pub struct Bench {
     /// GGUF files, safetensors folders, or owner/repo[:quant] on the Hugging Face hub
@@ -110,6 +114,12 @@ struct SettingFlags {
 
 impl Bench {
     pub fn execute(self) -> Result<()> {
+        if let [first, reports @ ..] = &self.names[..]
+            && first == "compare"
+        {
+            let [a, b] = reports else { return Err(usage("`bench compare` takes two reports")) };
+            return compare::run([a, b].map(Path::new));
+        }
         let plan = Plan::new(&self)?;
         // Every model is found before any is timed, so that a misspelt name does not waste an hour.
         let fetch = |(name, file): &(OsString, Option<String>)| self.hub.fetch(name, file.as_deref());
@@ -121,6 +131,7 @@ impl Bench {
         };
         let outcome = paths.iter().try_for_each(|path| {
             let checkpoint = vicugna_api::open(path)?;
+            let sha256 = &vicugna_api::hub::sha256(checkpoint.files())?;
             for &setting in &plan.settings {
                 let runner = Runner::new(&checkpoint, &setting.options(plan.context()))?;
                 terminal::warn(runner.warnings());
@@ -129,8 +140,16 @@ impl Bench {
                     thread::sleep(Duration::from_secs(self.delay.into()));
                     let started = SystemTime::now();
                     let samples = self.repeat(&mut timer, test)?;
-                    let record =
-                        Record { path, checkpoint: &checkpoint, info: timer.info(), setting, test, started, samples };
+                    let record = Record {
+                        path,
+                        checkpoint: &checkpoint,
+                        sha256,
+                        info: timer.info(),
+                        setting,
+                        test,
+                        started,
+                        samples,
+                    };
                     print(out.row(&record), err.row(&record))?;
                 }
             }

@@ -10,11 +10,13 @@ use vicugna_api::formats::{Checkpoint, gguf};
 use super::plan::{Setting, Test};
 use crate::statistics::Moments;
 
-pub const BUILD: &str = concat!("vicugna-", env!("CARGO_PKG_VERSION"));
+pub const BUILD: &str = concat!("vicugna-", env!("CARGO_PKG_VERSION"), env!("VICUGNA_COMMIT"));
 
 pub struct Record<'a> {
     pub path: &'a Path,
     pub checkpoint: &'a Checkpoint,
+    /// Of the files that hold the weights.
+    pub sha256: &'a str,
     pub info: &'a Info,
     pub setting: Setting,
     pub test: Test,
@@ -91,9 +93,14 @@ impl Record<'_> {
         fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
-    /// The fields that only JSON has.
-    pub fn samples(&self) -> [(String, Value); 2] {
-        let nanoseconds = self.samples.iter().map(|time| time.as_nanos() as u64);
-        [("samples_ns".to_owned(), nanoseconds.collect()), ("samples_ts".to_owned(), self.speeds().collect())]
+    /// The fields that only JSON has: llama-bench's samples, and what tells whether two sites ran the same thing.
+    pub fn details(&self) -> [(String, Value); 4] {
+        let fields = [
+            ("samples_ns", self.samples.iter().map(|time| time.as_nanos() as u64).collect()),
+            ("samples_ts", self.speeds().collect()),
+            ("model_sha256", self.sha256.into()),
+            ("instruction_set", self.info.instruction_set.into()),
+        ];
+        fields.map(|(name, value)| (name.to_owned(), value))
     }
 }

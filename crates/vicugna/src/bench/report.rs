@@ -24,16 +24,24 @@ pub struct Report {
     /// The settings that the Markdown table shows.
     columns: Vec<Column>,
     is_started: bool,
+    /// The lines under the Markdown table.
+    notes: Vec<String>,
 }
 
 impl Report {
     pub fn new(format: Format, columns: Vec<Column>) -> Self {
-        Self { format, columns, is_started: false }
+        Self { format, columns, is_started: false, notes: Vec::new() }
     }
 
     /// The text of one result, after the heading if it is the first.
     pub fn row(&mut self, record: &Record) -> String {
         let mut fields = record.fields();
+        let device = format!("device: {}, {}\n", text(&fields["cpu_info"]), record.info.instruction_set);
+        for note in [device, format!("model: {}, SHA-256 {}\n", text(&fields["model_type"]), record.sha256)] {
+            if !self.notes.contains(&note) {
+                self.notes.push(note);
+            }
+        }
         let names = |separator| fields.keys().map(String::as_str).collect::<Vec<_>>().join(separator);
         let values =
             |quote: fn(&Value) -> String, separator| fields.values().map(quote).collect::<Vec<_>>().join(separator);
@@ -46,11 +54,11 @@ impl Report {
                 (sql_table(&fields), row)
             }
             Format::Jsonl => {
-                fields.extend(record.samples());
+                fields.extend(record.details());
                 (String::new(), format!("{}\n", Value::from(fields)))
             }
             Format::Json => {
-                fields.extend(record.samples());
+                fields.extend(record.details());
                 let object = format!("\n{:#}", Value::from(fields)).replace('\n', "\n  ");
                 ("[".to_owned(), if is_first { object } else { format!(",{object}") })
             }
@@ -62,7 +70,7 @@ impl Report {
     /// What follows the last row.
     pub fn end(&self) -> String {
         match self.format {
-            Format::Md if self.is_started => format!("\nbuild: {BUILD} (0)\n"),
+            Format::Md if self.is_started => format!("\nbuild: {BUILD} (0)\n{}", self.notes.concat()),
             Format::Json if self.is_started => "\n]\n".to_owned(),
             _ => String::new(),
         }
@@ -94,7 +102,7 @@ impl Report {
     }
 }
 
-fn text(value: &Value) -> String {
+pub fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Bool(on) => u8::from(*on).to_string(),

@@ -12,7 +12,7 @@ const SWITCHES: &str = "-fa --flash-attn --mmap --no-mmap -mmp --mlock -dio --di
     -cmoe --cpu-moe -cb --cont-batching -nocb --no-cont-batching -bs --backend-sampling \
     --mmproj-auto --no-mmproj --no-mmproj-auto --simple-io -co --color --spec-default --skip-chat-parsing \
     -v --verbose --log-verbose --log-colors --log-prefix --no-log-prefix --log-timestamps --no-log-timestamps \
-    --log-disable --no-escape --metrics --slots --ui --webui --no-ui --no-webui";
+    --log-disable --no-escape --offline --metrics --slots --ui --webui --no-ui --no-webui";
 
 /// Accepted, with the word that follows. Drafts are here because they never change the text.
 const VALUES: &str = "-t --threads -tb --threads-batch -C --cpu-mask -Cr --cpu-range --cpu-strict --prio --poll \
@@ -31,9 +31,9 @@ const UNBUILT: &str = "--lora --lora-scaled --control-vector --control-vector-sc
     --override-kv --grammar --grammar-file -j --json-schema -jf --json-schema-file --image --audio --video \
     -bf --binary-file --prompt-cache --prompt-cache-all --prompt-cache-ro --in-prefix --in-prefix-bos --in-suffix \
     -sp --special -mli --multiline-input --no-jinja --verbose-prompt --check-tensors --log-file \
-    -o --output --output-file -cl --cache-list --list-devices --adaptive-target --adaptive-decay \
+    -o --output --output-file --list-devices --adaptive-target --adaptive-decay \
     --hellaswag --hellaswag-tasks --winogrande --winogrande-tasks --multiple-choice --multiple-choice-tasks \
-    --embedding --reranking --rerank --pooling --path --api-prefix --spm-infill \
+    --embedding --reranking --rerank --pooling --spm-infill \
     --ssl-key-file --ssl-cert-file --slot-save-path --sleep-idle-seconds \
     --imatrix --include-weights --exclude-weights --pure --leave-output-tensor --output-tensor-type \
     --token-embedding-type --tensor-type --tensor-type-file --prune-layers --keep-split --dry-run";

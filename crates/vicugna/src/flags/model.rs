@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use vicugna_api::hub::{Hub, ModelName, Part, Wanted};
 use vicugna_api::{CacheFormat, Options, Settings, Source, hub};
 
 use super::{Count, usage};
@@ -13,7 +14,7 @@ use crate::progress::Bar;
 #[derive(Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelFlags {
-    /// A GGUF file, a safetensors folder, or owner/repo[:quant] on the Hugging Face hub
+    /// A GGUF file, a safetensors folder, or owner/repo[@revision][:quant] on the Hugging Face hub
     #[arg(value_name = "MODEL")]
     name: Option<OsString>,
     /// The same as MODEL
@@ -27,17 +28,13 @@ pub struct ModelFlags {
     #[arg(long, alias = "-hff", env = "LLAMA_ARG_HF_FILE", value_name = "FILE")]
     hf_file: Option<String>,
     #[command(flatten)]
-    hub: HubFlags,
+    pub hub: HubFlags,
 }
 
 impl ModelFlags {
     /// The model's file or folder, downloaded if need be.
     pub fn fetch(&self) -> Result<PathBuf> {
-        self.fetch_named(self.required_name()?)
-    }
-
-    pub fn required_name(&self) -> Result<&OsStr> {
-        self.name().ok_or_else(|| usage("name a model: a file, a folder or owner/repo[:quant]"))
+        self.fetch_named(self.name().ok_or_else(|| usage("name a model: a file, a folder or owner/repo[:quant]"))?)
     }
 
     pub fn name(&self) -> Option<&OsStr> {
@@ -63,18 +60,37 @@ pub struct HubFlags {
 impl HubFlags {
     pub fn fetch(&self, name: &OsStr, file: Option<&str>) -> Result<PathBuf> {
         let source = match (Source::guess(name)?, file) {
-            (Source::Repository { name, .. }, Some(file)) => Source::Repository { name, file: Some(file.to_owned()) },
+            (Source::Repository(wanted), Some(file)) => {
+                Source::Repository(Wanted { part: Part::File(file.into()), ..wanted })
+            }
             (_, Some(_)) => return Err(usage("--hf-file needs a repository, and the model is a local path")),
             (source, None) => source,
         };
+        fetch(&source, self.options())
+    }
+
+    pub fn options(&self) -> hub::Options {
         let mut options = hub::Options::from_env();
         options.offline |= self.offline;
         if let Some(token) = &self.hf_token {
             options.token = hub::Token::new(token);
         }
-        let mut bar = Bar::default();
-        Ok(source.fetch(options, &mut |progress| bar.show(progress))?)
+        options
     }
+}
+
+pub fn fetch(source: &Source, options: hub::Options) -> Result<PathBuf> {
+    let mut bar = Bar::default();
+    Ok(source.fetch(options, &mut |progress| bar.show(progress))?)
+}
+
+pub fn fetch_page(name: &ModelName, options: hub::Options) -> Result<hub::Page> {
+    if name.quant().is_some() {
+        return Err(usage("a page is named owner/repo[@revision], with no tag"));
+    }
+    let (mut bar, wanted) = (Bar::default(), Wanted { name: name.clone(), part: Part::Page });
+    let mut report = |progress: hub::Progress| bar.show_hub(progress);
+    Ok(Hub::new(options)?.find(&wanted, &mut report)?.page(&mut report)?)
 }
 
 #[derive(Args)]

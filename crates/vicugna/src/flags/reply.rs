@@ -21,6 +21,9 @@ pub struct ReplyFlags {
     /// With --context-shift, how many of the first tokens also stay; -1 is as many as can
     #[arg(long, value_name = "N", default_value = "0")]
     keep: Count,
+    /// Do what `vicugna list` does, and nothing else
+    #[arg(long, alias = "-cl")]
+    pub cache_list: bool,
     #[command(flatten)]
     pub model: ModelFlags,
     #[command(flatten)]

@@ -57,7 +57,7 @@ pub struct Run {
     #[arg(long, aliases = ["!--no-show-timings", "!--log-disable"], env = "LLAMA_ARG_SHOW_TIMINGS")]
     show_timings: Option<bool>,
     #[command(flatten)]
-    reply: ReplyFlags,
+    pub reply: ReplyFlags,
 }
 
 impl Run {

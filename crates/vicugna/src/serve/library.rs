@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
-use vicugna_api::hub::{self, Hub, starts_a_model};
+use vicugna_api::hub::{self, Held, Kind, Part, Store, starts_a_model};
 use vicugna_api::{Model, Options, available_memory};
 use vicugna_server::{Catalog, Served, Shelving};
 
@@ -90,17 +90,19 @@ impl Library {
 
     /// The models on this machine. The folder's come before the cache's of the same name.
     fn local(&self) -> BTreeMap<String, PathBuf> {
-        let cached = Hub::new(hub::Options::from_env()).map(|hub| hub.cached()).unwrap_or_default();
+        let cached = Store::new(&hub::Options::from_env()).map(|store| store.list()).unwrap_or_default();
+        let is_model = |held: &Held| match held.kind {
+            Kind::Gguf | Kind::Quantized => held.wanted.part == Part::Model,
+            // Other programs keep speech and image models in the same cache.
+            Kind::Safetensors => vicugna_api::models::open(&held.path).is_ok(),
+            Kind::Page | Kind::Unfinished => false,
+        };
         let listed = self.folder.iter().flat_map(|folder| sorted(folder)).filter_map(|path| {
             let name = if path.is_dir() { path.file_name() } else { path.file_stem() };
             Some((name?.to_str()?.to_owned(), model_at(&path)?))
         });
-        // Other programs keep speech and image models in the same cache.
-        cached
-            .into_iter()
-            .filter(|(_, path)| path.is_file() || vicugna_api::models::open(path).is_ok())
-            .chain(listed)
-            .collect()
+        let cached = cached.into_iter().filter(|held| !held.is_superseded && is_model(held));
+        cached.map(|held| (held.wanted.name.to_string(), held.path)).chain(listed).collect()
     }
 
     fn find(&self, name: &str) -> Result<(&Serve, PathBuf, Options)> {

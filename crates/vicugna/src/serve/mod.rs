@@ -6,11 +6,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, value_parser};
+use vicugna_api::hub::ModelName;
 use vicugna_api::{Model, Options, Pooling, Purpose};
-use vicugna_server::{Config, Served, Server};
+use vicugna_server::{Config, Page, Served, Server};
 
+use crate::flags::model::fetch_page;
 use crate::flags::reply::ReplyFlags;
 use crate::flags::{Count, usage};
 use crate::{input, terminal};
@@ -68,6 +70,15 @@ pub struct Serve {
     /// Serve the chat page at / [default: on]
     #[arg(long, aliases = ["--webui", "!--no-ui", "!--no-webui"], env = "LLAMA_ARG_UI")]
     ui: Option<bool>,
+    /// Serve the page in this folder instead. Like the usual one, it needs no key
+    #[arg(long, env = "LLAMA_ARG_STATIC_PATH", value_name = "DIR", conflicts_with = "ui_from")]
+    path: Option<PathBuf>,
+    /// Serve the page of this repository instead, which is fetched and cached as a model is
+    #[arg(long, env = "LLAMA_ARG_UI_FROM", value_name = "owner/repo[@revision]", conflicts_with = "path")]
+    ui_from: Option<ModelName>,
+    /// What every route starts with, such as /llm
+    #[arg(long, env = "LLAMA_ARG_API_PREFIX", value_name = "PREFIX", default_value = "")]
+    api_prefix: String,
     /// Make a language model embed texts instead. A model that was made for that needs no flag
     #[arg(long, alias = "--embedding", env = "LLAMA_ARG_EMBEDDINGS")]
     embeddings: bool,
@@ -78,7 +89,7 @@ pub struct Serve {
     #[arg(long, env = "LLAMA_ARG_POOLING", value_name = "none|mean|cls|last|rank", ignore_case = true)]
     pooling: Option<PoolingName>,
     #[command(flatten)]
-    reply: ReplyFlags,
+    pub reply: ReplyFlags,
     #[command(flatten)]
     library: LibraryFlags,
 }
@@ -103,7 +114,8 @@ impl Serve {
             public_without_key: self.no_api_key,
             cors_origins: self.cors_origins.clone(),
             timeout: Duration::from_secs(self.timeout.into()),
-            has_page: self.ui != Some(false),
+            prefix: self.api_prefix.clone(),
+            page: self.page()?,
         };
         tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
         let Some(given) = self.reply.model.name().map(PathBuf::from) else {
@@ -125,6 +137,17 @@ impl Serve {
             return Err(usage(format_args!("-np can be at most {MOST_SLOTS}")));
         }
         self.reply.check()
+    }
+
+    fn page(&self) -> Result<Page> {
+        Ok(match (self.ui, &self.path, &self.ui_from) {
+            (Some(false), ..) => Page::None,
+            (_, Some(folder), _) => {
+                Page::folder(folder).with_context(|| format!("cannot serve the folder {}", folder.display()))?
+            }
+            (_, _, Some(name)) => Page::Files(fetch_page(name, self.reply.model.hub.options())?),
+            _ => Page::Embedded,
+        })
     }
 
     fn options(&self) -> Result<Options> {

@@ -1,6 +1,6 @@
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{CHAT, CHAT_FOLDER, Folder, NO_TOKENIZER, Outcome, fixture, vicugna};
 
@@ -34,7 +34,10 @@ fn json_has_llama_benchs_fields_and_consistent_figures() {
     assert_eq!(records.len(), 2);
     for record in records {
         let names: Vec<_> = record.as_object().unwrap().keys().cloned().collect();
-        assert_eq!(names.join(","), format!("{},samples_ns,samples_ts", llama_bench_fields().trim()));
+        assert_eq!(
+            names.join(","),
+            format!("{},samples_ns,samples_ts,model_sha256,instruction_set", llama_bench_fields().trim())
+        );
         // Embeddings, and in each of two layers the attention, the MLP and two norms, then the last norm.
         assert_eq!(record["model_n_params"], 384 * 64 + 2 * (64 * (64 + 32 + 32 + 64) + 3 * 64 * 96 + 2 * 64) + 64);
         assert_eq!(record["type_k"], "f32");
@@ -72,4 +75,29 @@ fn senseless_sweeps_are_wrong_usage() {
     }
     bench("-p 1").fails(2, &["-m"]);
     bench("-p 4000000000").arg(CHAT).fails(1, &["4000000000"]);
+}
+
+#[test]
+fn two_reports_are_compared_test_by_test() {
+    let folder = Folder::new();
+    let row = |threads: u32, prompt: u32, mean: f64, deviation: f64| json!({ "model_type": "m", "n_threads": threads, "n_prompt": prompt, "n_gen": 0, "avg_ts": mean, "stddev_ts": deviation });
+    let a = folder.write(
+        "a.json",
+        format!("\u{feff}{:#}", json!([row(1, 8, 100.0, 3.0), row(2, 8, 200.0, 0.0), row(2, 9, 1.0, 0.0)])),
+    );
+    let b = folder.write("b.jsonl", format!("{}\r\n{}\r\n", row(2, 8, 100.0, 0.0), row(1, 8, 200.0, 8.0)));
+    let (table, notes) = vicugna(&["bench", "compare", &a, &b]).both();
+    let ratios = Vec::from_iter(table.lines().skip(4).map(|line| line.rsplit("  ").next().unwrap()));
+    assert_eq!((ratios, notes.as_str()), (vec!["2.000 ± 0.100", "0.500 ± 0.000"], "only A has pp9 of m\n"));
+
+    let ours = [CHAT, CHAT_FOLDER].map(|model| bench("-p 8 -n 2 -o json").arg(model).stdout());
+    let [file, safetensors] = [0, 1].map(|index| folder.write(&format!("{index}.json"), &ours[index]));
+    let (table, notes) = vicugna(&["bench", "compare", fixture("llama-bench.json").to_str().unwrap(), &file]).both();
+    assert!(
+        table.contains("pp8") && table.contains("tg2") && table.contains("B: vicugna-") && notes.is_empty(),
+        "{table}{notes}"
+    );
+    assert!(vicugna(&["bench", "compare", &file, &safetensors]).both().1.contains("different model files"));
+    vicugna(&["bench", "compare", &a, &folder.write("table.md", "| model |")]).fails(1, &["table.md", "-o json"]);
+    vicugna(&["bench", "compare", &a]).fails(2, &["two reports"]);
 }

@@ -12,7 +12,7 @@ const BUILT: &str = "-m,--model=absent.gguf -hf,--hf-repo=absent.gguf -hff,--hf-
     --temp=0.8 --top-k=40 --top-p=.95 --min-p=.05 --repeat-penalty=1 --presence-penalty,--frequency-penalty=0";
 const BUILT_FOR_SERVE: &str = "--host=127.0.0.1 --port=0 -np,--parallel=4 -a,--alias=a --api-key=k --api-key-file=absent.txt \
     --no-ui,--no-webui --embeddings --pooling=mean --reranking -cram,--cache-ram=8192 -to,--timeout=3600 --reasoning-format=none \
-    --models-dir=absent --models-preset=absent.ini --models-max=4";
+    --models-dir=absent --models-preset=absent.ini --models-max=4 --path=absent --api-prefix=/a";
 const BUILT_FOR_RUN: &str = "-p,--prompt=a -f,--file=absent.txt -sys,--system-prompt=a -st,--single-turn -no-cnv";
 
 const ACCEPTED: &str = "--no-mmproj -fa -fa,--flash-attn=auto --swa-full -tb,--threads-batch=2 -ngl,--n-gpu-layers=all \
@@ -20,8 +20,8 @@ const ACCEPTED: &str = "--no-mmproj -fa -fa,--flash-attn=auto --swa-full -tb,--t
     -ncmoe,--n-cpu-moe=1 -fit,--fit=on -fitt,--fit-target=1024 --numa=distribute --jinja -kvu,--kv-unified --metrics \
     -ctxcp,--ctx-checkpoints=32 --cache-reuse=256 -v --mmap,--no-mmap --draft-min=0";
 
-const REFUSED: &str = "-mu,--model-url=a -cl,--cache-list -mm,--mmproj=a --lora=a -dev,--device=CUDA0 --list-devices --path=a \
-    --api-prefix=/a --sleep-idle-seconds=9 --image=a";
+const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a --lora=a -dev,--device=CUDA0 --list-devices \
+    --sleep-idle-seconds=9 --image=a";
 
 fn each(list: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     list.split_whitespace().flat_map(|entry| {
@@ -55,6 +55,9 @@ fn each_flag_is_built_accepted_or_refused_by_name() {
         for (flag, value) in each(ACCEPTED) {
             assert!(!listed.contains(&flag), "{flag} is built");
             start(flag, value).fails(1, &["absent.gguf"]);
+        }
+        for flag in ["-cl", "--cache-list"] {
+            assert_eq!(start(flag, None).stdout(), vicugna(&["list"]).stdout());
         }
         for (flag, value) in each(REFUSED) {
             start(flag, value).fails(2, &[&format!("{flag} is not built")]);

@@ -38,7 +38,7 @@ fn offline_opens_no_connection_and_names_what_is_missing() {
     hub.set_nonblocking(true).unwrap();
     let mut command = vicugna(&["run", "-hf", "owner/repo", "-hff", "wanted.gguf", "--offline", "-p", SKY]);
     command.env_remove("HF_HUB_OFFLINE").env("HF_ENDPOINT", format!("http://{}", hub.local_addr().unwrap()));
-    command.fails(1, &["wanted.gguf", "offline"]);
+    command.fails(1, &["offline", "`vicugna pull owner/repo -hff wanted.gguf`"]);
     assert!(hub.accept().is_err());
 }
 

@@ -3,6 +3,7 @@ mod calls;
 mod editors;
 mod library;
 mod load;
+mod pages;
 mod replies;
 mod vectors;
 
