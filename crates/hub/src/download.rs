@@ -1,9 +1,9 @@
 //! Brings one file's bytes to disk: resumed, retried and checked.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::Path;
-use std::thread;
+use std::thread::{self, JoinHandle};
 
 use crate::cache::has_size;
 use crate::client::{Client, Request};
@@ -11,6 +11,9 @@ use crate::digest::{CHUNK, Hasher};
 use crate::error::at;
 use crate::listing::Entry;
 use crate::{Error, Progress, Result};
+
+/// The disk takes a file in parts of this size while the rest arrives, so that little is left to wait for at the end.
+const FLUSH_BYTES: u64 = 32 << 20;
 
 pub(crate) struct Download<'a> {
     pub client: &'a Client,
@@ -29,6 +32,25 @@ struct Received {
     hasher: Hasher,
     /// Whether they came in more than one reply.
     pieced: bool,
+    flush: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl Received {
+    fn add(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.output.write_all(bytes)?;
+        self.hasher.update(bytes);
+        self.length += bytes.len() as u64;
+        if self.length % FLUSH_BYTES < bytes.len() as u64 && self.flush.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.end_flush()?;
+            let output = self.output.try_clone()?;
+            self.flush = Some(thread::Builder::new().spawn(move || output.sync_data())?);
+        }
+        Ok(())
+    }
+
+    fn end_flush(&mut self) -> io::Result<()> {
+        self.flush.take().map_or(Ok(()), |flush| flush.join().expect("syncing does not panic"))
+    }
 }
 
 impl Download<'_> {
@@ -63,6 +85,7 @@ impl Download<'_> {
             thread::sleep(pause);
             retries += 1;
         }
+        received.end_flush().map_err(at(self.partial))?;
         Ok(received)
     }
 
@@ -71,7 +94,7 @@ impl Download<'_> {
         let mut hasher =
             if self.entry.is_large_file() { Hasher::sha256() } else { Hasher::git(self.entry.size, self.hash) };
         let length = hasher.read(self.partial)?;
-        Ok(Received { output, length, hasher, pieced: length > 0 })
+        Ok(Received { output, length, hasher, pieced: length > 0, flush: None })
     }
 
     fn receive(&self, received: &mut Received, progress: &mut dyn FnMut(Progress)) -> Result<()> {
@@ -96,9 +119,7 @@ impl Download<'_> {
                 Ok(count) => &chunk[..count],
                 Err(cause) => return Err(self.client.dropped(file, cause)),
             };
-            received.output.write_all(bytes).map_err(at(self.partial))?;
-            received.hasher.update(bytes);
-            received.length += bytes.len() as u64;
+            received.add(bytes).map_err(at(self.partial))?;
         }
     }
 }

@@ -1,4 +1,4 @@
-"""From a private hub to a machine without a network, with the built binary, `huggingface_hub` and the system's tools."""
+"""From a private hub to a machine without a network, with the binary, `huggingface_hub` and the system's tools."""
 
 import hashlib
 import json
@@ -20,7 +20,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import trustme
-
 from bench.mock_hub import Hub, running
 
 ROOT = Path(__file__).parents[3]
