@@ -16,6 +16,7 @@ from bench.shapes import SHAPES
 
 # A prime, so that the repeats line up with no head and no tile.
 THIN_ROWS = 31
+DISTINCT_TOKENS = 4093
 
 
 def write(model: str, output: Path, quantize: Callable[[Path, Path], object]) -> None:
@@ -30,7 +31,13 @@ def write_thin(model: str, output: Path) -> None:
     random = np.random.default_rng(0)
     writer = describe(model, output, gguf.LlamaFileType.ALL_F32)
     for name, (*rows, width) in SHAPES[model].tensors():
-        values = 0.02 * random.standard_normal((THIN_ROWS, width), np.float32) if rows else np.ones(width, np.float32)
+        # Repeated rows in a router would tie its experts together.
+        size = (*rows, width) if "ffn_gate_inp" in name else (*[2] * (len(rows) - 1), THIN_ROWS, width)
+        if name == "token_embd.weight" and SHAPES[model].experts:
+            # Likewise, tokens that differ and outweigh what layers add to them spread over the experts.
+            values = random.standard_normal((DISTINCT_TOKENS, width), np.float32) * 8
+        else:
+            values = 0.02 * random.standard_normal(size, np.float32) if rows else np.ones(width, np.float32)
         writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -71,6 +78,10 @@ def describe(model: str, output: Path, file_type: int) -> gguf.GGUFWriter:
     writer.add_value_length(shape.head_width)
     writer.add_rope_freq_base(shape.rope_base)
     writer.add_layer_norm_rms_eps(shape.norm_epsilon)
+    if shape.experts:
+        writer.add_expert_count(shape.experts)
+        writer.add_expert_used_count(shape.experts_used)
+        writer.add_expert_feed_forward_length(shape.hidden)
     writer.add_vocab_size(shape.vocabulary)
     writer.add_tokenizer_model("none")
     return writer

@@ -17,6 +17,9 @@ class Shape(NamedTuple):
     rope_base: float
     norm_epsilon: float
     tied: bool
+    # In a mixture, `hidden` is the width of an expert.
+    experts: int = 0
+    experts_used: int = 0
 
     def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         """GGUF names with sizes, rows first."""
@@ -28,11 +31,18 @@ class Shape(NamedTuple):
             "attn_v": (keys, self.width),
             "attn_output": (self.width, queries),
             "ffn_norm": (self.width,),
+        }
+        mlp = {
             "ffn_gate": (self.hidden, self.width),
             "ffn_up": (self.hidden, self.width),
             "ffn_down": (self.width, self.hidden),
         }
-        if self.architecture == "qwen3":
+        if self.experts:
+            layer["ffn_gate_inp"] = (self.experts, self.width)
+            layer |= {f"{name}_exps": (self.experts, *size) for name, size in mlp.items()}
+        else:
+            layer |= mlp
+        if self.architecture.startswith("qwen3"):
             layer |= {"attn_q_norm": (self.head_width,), "attn_k_norm": (self.head_width,)}
         yield "token_embd.weight", (self.vocabulary, self.width)
         for index in range(self.layers):
@@ -46,6 +56,8 @@ SHAPES = {
     "Qwen3-0.6B": Shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936, 40960, 1e6, 1e-6, tied=True),
     "Qwen3-4B": Shape("qwen3", 36, 2560, 9728, 32, 8, 128, 151936, 40960, 1e6, 1e-6, tied=True),
     "Qwen3-8B": Shape("qwen3", 36, 4096, 12288, 32, 8, 128, 151936, 40960, 1e6, 1e-6, tied=False),
+    # A quarter of its layers.
+    "Qwen3-30B-A3B": Shape("qwen3moe", 12, 2048, 768, 32, 4, 128, 151936, 40960, 1e6, 1e-6, False, 128, 8),
     "Llama-2-7B": Shape("llama", 32, 4096, 11008, 32, 32, 128, 32000, 4096, 1e4, 1e-5, tied=False),
     "Llama-3-8B": Shape("llama", 32, 4096, 14336, 32, 8, 128, 128256, 8192, 5e5, 1e-5, tied=False),
     "Llama-3.2-1B": Shape("llama", 16, 2048, 8192, 32, 8, 64, 128256, 131072, 5e5, 1e-5, tied=True),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gguf import GGUFReader
+from gguf import GGUFReader, ReaderTensor
 
 from bench.engines import Test
 from bench.vicugna import Limits
@@ -30,13 +30,20 @@ class Workload:
 
 @cache
 def workload(model: Path) -> Workload:
-    tensors = {tensor.name: tensor for tensor in GGUFReader(model).tensors}
+    file = GGUFReader(model)
+    tensors = {tensor.name: tensor for tensor in file.tensors}
+    used = next((field.contents() for key, field in file.fields.items() if key.endswith(".expert_used_count")), 0)
+
+    def met(tensor: ReaderTensor, count: int) -> int:
+        """A token meets only its own experts."""
+        return count * used // int(tensor.shape[2]) if len(tensor.shape) == 3 else count
+
     if "output.weight" in tensors:
         del tensors["token_embd.weight"]
-    matrices = {name: tensor for name, tensor in tensors.items() if name.startswith("blk.") and len(tensor.shape) == 2}
+    matrices = {name: tensor for name, tensor in tensors.items() if name.startswith("blk.") and len(tensor.shape) > 1}
     cached = [tensor for name, tensor in matrices.items() if name.endswith((".attn_k.weight", ".attn_v.weight"))]
     return Workload(
-        multiply_adds=sum(tensor.n_elements for tensor in matrices.values()),
-        weight_bytes=sum(tensor.n_bytes for tensor in tensors.values()),
+        multiply_adds=sum(met(tensor, tensor.n_elements) for tensor in matrices.values()),
+        weight_bytes=sum(met(tensor, tensor.n_bytes) for tensor in tensors.values()),
         kv_bytes=F16_BYTES * sum(int(tensor.shape[1]) for tensor in cached),
     )

@@ -30,9 +30,10 @@ impl Plan {
     }
 
     fn on(backend: Cpu, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
+        let asked = options.context.filter(|&context| context > 0);
         let models::Model { program, purpose, family, context_length, vocabulary_size, .. } =
-            models::build(checkpoint)?;
-        let (asked, positions) = (options.context.filter(|&context| context > 0), program.table_len(Index::Position));
+            models::build_for(checkpoint, asked)?;
+        let positions = program.table_len(Index::Position);
         let trained = context_length.min(positions.unwrap_or(usize::MAX));
         let mut step_rows = options.step_rows.unwrap_or(Limits::default().rows).min(asked.unwrap_or(trained));
         let (mut slots, mut cache_bytes) = (options.slots.unwrap_or(1), options.cache_bytes);

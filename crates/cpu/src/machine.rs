@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use std::cell::{Ref, RefCell, RefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 use vicugna_program::passes::{Buffers, overwritten_input};
-use vicugna_program::{Chore, Histories, Interpreter, Limits, Node, Op, Program, Result, RowSet, Step, Value};
+use vicugna_program::{Chore, Histories, Interpreter, Limits, Node, Op, Program, Result, Rope, RowSet, Step, Value};
 
 pub struct Machine<I: Isa> {
     program: Program,
@@ -40,7 +40,7 @@ struct Shared<I: Isa> {
 
 /// The cosines and sines of a step's positions, worked out once for all layers.
 struct Angles {
-    frequencies: Arc<[f32]>,
+    rope: Rope,
     rows: RowSet,
     positions: Vec<usize>,
     turns: Vec<f32>,
@@ -78,12 +78,15 @@ impl<I: Isa> Machine<I> {
 
 fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut Vec<Angles>) -> Prepared<I> {
     match &node.op {
-        Op::Linear(linear) => Prepared::Product(Product::new(linear)),
+        Op::Linear(linear) => Prepared::Product(Product::new(std::slice::from_ref(linear), 1)),
+        Op::ExpertLinear(linear) => {
+            Prepared::Product(Product::new(&linear.experts(), program.shape(node.inputs[1]).width / 2))
+        }
         Op::Rope(rope) => {
-            let (frequencies, rows) = (rope.frequencies.clone(), program.shape(node.inputs[0]).rows);
-            let known = angles.iter().position(|angles| angles.frequencies == frequencies && angles.rows == rows);
+            let rows = program.shape(node.inputs[0]).rows;
+            let known = angles.iter().position(|angles| angles.rope == *rope && angles.rows == rows);
             Prepared::Rope(known.unwrap_or_else(|| {
-                angles.push(Angles { frequencies, rows, positions: Vec::new(), turns: Vec::new() });
+                angles.push(Angles { rope: rope.clone(), rows, positions: Vec::new(), turns: Vec::new() });
                 angles.len() - 1
             }))
         }
@@ -150,7 +153,8 @@ impl<I: Isa> Shared<I> {
         if let Prepared::Product(product) = prepared {
             let mut outputs: Few<_> = node.outputs.iter().map(|&output| values.write(output)).collect();
             let outputs: Few<_> = outputs.iter_mut().map(|output| Disjoint::new(output)).collect();
-            return self.multiplier.run(pool, product, &input(0), &outputs);
+            let routes = matches!(node.op, Op::ExpertLinear(_)).then(|| input(1));
+            return self.multiplier.run(pool, product, &input(0), routes.as_deref(), &outputs);
         }
         let (y, width) = (&mut *values.write(output), shape.width);
         match (&node.op, prepared) {
@@ -158,6 +162,15 @@ impl<I: Isa> Shared<I> {
             (Op::Embed(table, index), _) => {
                 let entries: SmallVec<[usize; 64]> = step.entries(*index).collect();
                 pool.for_rows(y, width, |row, y| table.format().dequantize(table.row(entries[row]), y));
+            }
+            (Op::Route(_), _) => {
+                let (scores, experts) = (&*input(0), program.shape(node.inputs[0]).width);
+                pool.for_rows(y, width, |row, y| rowwise::route(&scores[row * experts..][..experts], y));
+            }
+            (Op::Combine, _) => {
+                let (parts, routes, used) = (&*input(0), &*input(1), program.shape(node.inputs[1]).width / 2);
+                let route = |row: usize| &routes[2 * row * used..][..2 * used];
+                pool.for_rows(y, width, |row, y| rowwise::combine(isa, &parts[row * used * width..], route(row), y));
             }
             (Op::Norm(norm), _) => pool.for_rows(y, width, |_, y| rowwise::norm(isa, norm, y)),
             (Op::Rope(rope), &mut Prepared::Rope(angles)) => {
@@ -183,7 +196,7 @@ impl<I: Isa> Shared<I> {
                     pool.for_rows(&mut y[own], width, |row, y| rowwise::causal_conv(isa, by_tap, &x[row * width..], y));
                 }
             }
-            (op @ (Op::Linear(_) | Op::Rope(_) | Op::KvWrite(_) | Op::CausalConv(_)), _) => {
+            (op @ (Op::Linear(_) | Op::ExpertLinear(_) | Op::Rope(_) | Op::KvWrite(_) | Op::CausalConv(_)), _) => {
                 unreachable!("{} was not prepared", op.name())
             }
         }
@@ -194,12 +207,12 @@ type Few<T> = SmallVec<[T; 4]>;
 
 impl Angles {
     fn turn_to(&mut self, pool: &mut Pool, step: &Step) {
-        let Self { frequencies, rows, positions, turns } = self;
+        let Self { rope, rows, positions, turns } = self;
         positions.clear();
         positions.extend(step.places(*rows).map(|(_, position)| position));
-        turns.resize(positions.len() * 2 * frequencies.len(), 0.0);
-        pool.for_rows(turns, 2 * frequencies.len().max(1), |row, turns| {
-            rowwise::turns(frequencies, positions[row], turns)
+        turns.resize(positions.len() * 2 * rope.frequencies.len(), 0.0);
+        pool.for_rows(turns, 2 * rope.frequencies.len().max(1), |row, turns| {
+            rowwise::turns(rope, positions[row], turns)
         });
     }
 }

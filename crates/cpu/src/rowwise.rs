@@ -40,11 +40,43 @@ fn sum<I: Isa>(isa: I, values: &[f32], factor: impl Fn(Floats<I>) -> Floats<I>) 
     (sums[0] + sums[1] + (sums[2] + sums[3])).sum()
 }
 
-/// Fills `turns` with the cosine of each pair's angle, and then the sines.
-pub fn turns(frequencies: &[f32], position: usize, turns: &mut [f32]) {
-    let (cosines, sines) = turns.split_at_mut(frequencies.len());
-    for ((frequency, cos), sin) in frequencies.iter().zip(cosines).zip(sines) {
-        (*sin, *cos) = (position as f32 * frequency).sin_cos();
+pub fn route(scores: &[f32], route: &mut [f32]) {
+    let (experts, weights) = route.split_at_mut(route.len() / 2);
+    let mut kept = 0;
+    for (expert, score) in scores.iter().enumerate() {
+        let rank = kept - weights[..kept].iter().rev().take_while(|other| score.total_cmp(other).is_gt()).count();
+        if rank < weights.len() {
+            kept = weights.len().min(kept + 1);
+            for (list, new) in [(&mut *experts, expert as f32), (&mut *weights, *score)] {
+                list.copy_within(rank..kept - 1, rank + 1);
+                list[rank] = new;
+            }
+        }
+    }
+    let largest = weights[0];
+    weights.iter_mut().for_each(|weight| *weight = (*weight - largest).exp());
+    let total: f32 = weights.iter().sum();
+    weights.iter_mut().for_each(|weight| *weight /= total);
+}
+
+pub fn combine<I: Isa>(isa: I, parts: &[f32], route: &[f32], row: &mut [f32]) {
+    row.fill(0.0);
+    isa.run(
+        #[inline(always)]
+        || {
+            for (part, weight) in parts.chunks_exact(row.len()).zip(&route[route.len() / 2..]) {
+                row.iter_mut().zip(part).for_each(|(y, x)| *y += weight * x);
+            }
+        },
+    );
+}
+
+/// Fills `turns` with the cosine of each pair's angle, and then the sines, all times the gain.
+pub fn turns(rope: &Rope, position: usize, turns: &mut [f32]) {
+    let ((cosines, sines), gain) = (turns.split_at_mut(rope.frequencies.len()), rope.gain.at(position));
+    for ((frequency, cos), sin) in rope.frequencies.iter().zip(cosines).zip(sines) {
+        let angle = (position as f32 * frequency).sin_cos();
+        (*sin, *cos) = (gain * angle.0, gain * angle.1);
     }
 }
 
@@ -76,6 +108,8 @@ pub fn activate<I: Isa>(activation: Activation, x: Floats<I>) -> Floats<I> {
     match activation {
         Activation::Silu => x / ((x * -1.0).exp() + 1.0),
         Activation::Gelu => x.at_least(Floats::splat(x.0, 0.0)) - x.abs() * normal_tail(x.abs()),
+        // `(1 + tanh(u)) / 2` is the logistic function of `2u`.
+        Activation::GeluTanh => x / ((x * (x * x * -0.071_354_814 - 1.595_769)).exp() + 1.0),
         Activation::Tanh => Floats::splat(x.0, -2.0) / ((x + x).exp() + 1.0) + 1.0,
     }
 }

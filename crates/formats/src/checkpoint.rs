@@ -47,7 +47,7 @@ impl Checkpoint {
 
     /// The GGUF and safetensors files that it was read from.
     pub fn files(&self) -> BTreeSet<&Path> {
-        self.tensors().filter_map(Tensor::file).chain(self.metadata_file.as_deref()).collect()
+        self.tensors().flat_map(Tensor::files).chain(self.metadata_file.as_deref()).collect()
     }
 
     /// The number of weights in all tensors.
@@ -64,7 +64,7 @@ impl Checkpoint {
     pub fn lock(&self) -> std::io::Result<()> {
         let mut locked = BTreeSet::new();
         self.tensors()
-            .filter_map(Tensor::mapping)
+            .flat_map(Tensor::mappings)
             .filter(|file| locked.insert(file.path()))
             .try_for_each(|file| file.lock())
     }

@@ -15,6 +15,8 @@ pub struct Tensor {
     format: Format,
     shape: Arc<[usize]>,
     storage: Storage,
+    /// Where its rows start, in the order if there is one and else in the storage.
+    first_row: usize,
     row_order: Option<Arc<[u32]>>,
 }
 
@@ -22,21 +24,14 @@ pub struct Tensor {
 enum Storage {
     Owned(Arc<Vec<u8>>),
     Mapped(Arc<Mapping>, Range<usize>),
-}
-
-impl Storage {
-    fn bytes(&self) -> &[u8] {
-        match self {
-            Self::Owned(bytes) => bytes,
-            Self::Mapped(mapping, range) => &mapping[range.clone()],
-        }
-    }
+    /// Tensors of one shape, one after another.
+    Stacked(Arc<[Tensor]>),
 }
 
 impl Tensor {
     /// A tensor that owns `bytes`, which must be exactly what `shape` takes in `format`.
     pub fn from_bytes(name: &str, format: Format, shape: &[usize], bytes: Vec<u8>) -> Result<Self> {
-        Self::new(name, format, shape, Storage::Owned(Arc::new(bytes)))
+        Self::new(name, format, shape, bytes.len(), Storage::Owned(Arc::new(bytes)))
     }
 
     /// An `F32` tensor.
@@ -55,17 +50,30 @@ impl Tensor {
         mapping: &Arc<Mapping>,
         bytes: Range<usize>,
     ) -> Result<Self> {
-        Self::new(name, format, shape, Storage::Mapped(mapping.clone(), bytes))
+        Self::new(name, format, shape, bytes.len(), Storage::Mapped(mapping.clone(), bytes))
     }
 
-    fn new(name: &str, format: Format, shape: &[usize], storage: Storage) -> Result<Self> {
+    /// Tensors of one shape and format, along a new first dimension. No weight is copied.
+    pub fn stack(name: &str, parts: Vec<Self>) -> Result<Self> {
+        let first = parts.first().ok_or_else(|| Error::MissingTensor(name.to_owned()))?;
+        if let Some(odd) = parts.iter().find(|part| (part.format, &part.shape) != (first.format, &first.shape)) {
+            return Err(Error::BadTensor {
+                name: name.to_owned(),
+                problem: format!("has unlike parts: {first:?} and {odd:?}"),
+            });
+        }
+        let (format, shape, held) =
+            (first.format, [&[parts.len()], first.shape()].concat(), parts.len() * first.byte_len());
+        Self::new(name, format, &shape, held, Storage::Stacked(parts.into()))
+    }
+
+    fn new(name: &str, format: Format, shape: &[usize], held: usize, storage: Storage) -> Result<Self> {
         let needed = stored_size(name, shape, format.block_len(), format.block_bytes())?;
-        let held = storage.bytes().len();
         if held != needed {
             let problem = format!("has {held} bytes, but {shape:?} of {format} takes {needed}");
             return Err(Error::BadTensor { name: name.to_owned(), problem });
         }
-        Ok(Self { name: name.into(), format, shape: shape.into(), storage, row_order: None })
+        Ok(Self { name: name.into(), format, shape: shape.into(), storage, first_row: 0, row_order: None })
     }
 
     pub fn name(&self) -> &str {
@@ -98,25 +106,30 @@ impl Tensor {
 
     /// The size of all rows together.
     pub fn byte_len(&self) -> usize {
-        self.storage.bytes().len()
+        self.rows() * self.format.row_bytes(self.columns())
     }
 
-    /// The file that the weights are mapped from, if they are.
-    pub fn file(&self) -> Option<&Path> {
-        self.mapping().map(Mapping::path)
+    /// The files that the weights are mapped from.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        self.mappings().into_iter().map(Mapping::path)
     }
 
-    pub(crate) fn mapping(&self) -> Option<&Mapping> {
+    pub(crate) fn mappings(&self) -> Vec<&Mapping> {
         match &self.storage {
-            Storage::Owned(_) => None,
-            Storage::Mapped(mapping, _) => Some(mapping),
+            Storage::Owned(_) => Vec::new(),
+            Storage::Mapped(mapping, _) => vec![mapping],
+            Storage::Stacked(parts) => parts.iter().flat_map(Self::mappings).collect(),
         }
     }
 
     /// The blocks of one row, with no promise of alignment.
     pub fn row(&self, index: usize) -> &[u8] {
-        let size = self.format.row_bytes(self.columns());
-        &self.storage.bytes()[self.stored_row(index) * size..][..size]
+        let (row, size) = (self.stored_row(index), self.format.row_bytes(self.columns()));
+        match &self.storage {
+            Storage::Owned(bytes) => &bytes[row * size..][..size],
+            Storage::Mapped(mapping, bytes) => &mapping[bytes.clone()][row * size..][..size],
+            Storage::Stacked(parts) => parts[row / parts[0].rows()].row(row % parts[0].rows()),
+        }
     }
 
     /// Every weight, row after row.
@@ -142,22 +155,41 @@ impl Tensor {
         let rows = self.rows();
         assert!(order.len() == rows && order.iter().all(|&row| (row as usize) < rows), "bad order for {self:?}");
         let row_order = Some(order.into_iter().map(|row| self.stored_row(row as usize) as u32).collect());
-        Self { row_order, ..self }
+        Self { first_row: 0, row_order, ..self }
+    }
+
+    /// Some of its rows, as a matrix. No weight is copied.
+    ///
+    /// # Panics
+    /// If `rows` is empty, or reaches past its own.
+    #[must_use]
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        assert!(!rows.is_empty() && rows.end <= self.rows(), "{self:?} has no rows {rows:?}");
+        Self { first_row: self.first_row + rows.start, shape: [rows.len(), self.columns()].into(), ..self.clone() }
     }
 
     /// Drops the mapped pages under `rows` from resident memory; they are read again when touched.
     /// Does nothing for a tensor that owns its bytes.
     pub fn release_rows(&self, rows: Range<usize>) {
         let stored = rows.map(|row| self.stored_row(row));
-        if let (Storage::Mapped(mapping, bytes), Some(first), Some(last)) =
-            (&self.storage, stored.clone().min(), stored.max())
-        {
-            let size = self.format.row_bytes(self.columns());
-            mapping.release(bytes.start + first * size..bytes.start + (last + 1) * size);
+        let (Some(first), Some(last)) = (stored.clone().min(), stored.max()) else { return };
+        match &self.storage {
+            Storage::Owned(_) => {}
+            Storage::Mapped(mapping, bytes) => {
+                let size = self.format.row_bytes(self.columns());
+                mapping.release(bytes.start + first * size..bytes.start + (last + 1) * size);
+            }
+            Storage::Stacked(parts) => {
+                let each = parts[0].rows();
+                for index in first / each..=last / each {
+                    parts[index].release_rows(first.saturating_sub(index * each)..each.min(last + 1 - index * each));
+                }
+            }
         }
     }
 
     fn stored_row(&self, index: usize) -> usize {
+        let index = self.first_row + index;
         self.row_order.as_ref().map_or(index, |order| order[index] as usize)
     }
 }

@@ -27,5 +27,5 @@ mod settings;
 
 pub use error::{Error, Result};
 pub use import::import;
-pub use model::{Model, build, open};
+pub use model::{Model, build, build_for, open};
 pub use purpose::{POOLING_KEY, Pooling, Purpose};

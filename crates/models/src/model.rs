@@ -34,9 +34,14 @@ pub fn open(path: impl AsRef<Path>) -> Result<Checkpoint> {
 ///
 /// A tensor or a setting that would change the answers, and that the family does not use, is an error.
 pub fn build(checkpoint: &Checkpoint) -> Result<Model> {
+    build_for(checkpoint, None)
+}
+
+/// As [`build`], for texts of at most `context` tokens. That matters only to LongRoPE, which has a rule for short ones.
+pub fn build_for(checkpoint: &Checkpoint, context: Option<usize>) -> Result<Model> {
     let family = Family::named(checkpoint.metadata.get("general.architecture")?)?;
     let builder = Builder::new();
-    let net = Net::new(&builder, checkpoint, family)?;
+    let net = Net::new(&builder, checkpoint, family, context)?;
     let context_length = net.settings.count("context_length", u32::MAX as usize)?;
     let output = (family.forward)(&net)?;
     net.refuse_unused_tensors()?;

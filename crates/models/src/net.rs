@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use vicugna_formats::{Checkpoint, Tensor};
-use vicugna_program::{Builder, Index, Rows};
+use vicugna_program::{Builder, Index, Projection, Rows};
 
 use crate::families::Family;
 use crate::settings::Settings;
@@ -25,6 +25,8 @@ pub struct Net<'a> {
     /// The width of the residual stream.
     pub width: usize,
     pub purpose: Purpose,
+    /// The longest text that it is to see, if that has been chosen.
+    pub context: Option<usize>,
     checkpoint: &'a Checkpoint,
     layers: usize,
     used: RefCell<HashSet<&'a str>>,
@@ -37,13 +39,19 @@ pub struct Layer<'a> {
 }
 
 impl<'a> Net<'a> {
-    pub fn new(builder: &'a Builder, checkpoint: &'a Checkpoint, family: &Family) -> Result<Self> {
+    pub fn new(
+        builder: &'a Builder,
+        checkpoint: &'a Checkpoint,
+        family: &Family,
+        context: Option<usize>,
+    ) -> Result<Self> {
         let settings = Settings::new(&checkpoint.metadata, family)?;
         let usual = if checkpoint.get(CLASSIFIER).is_some() { Purpose::Rank } else { family.purpose };
         Ok(Self {
             builder,
             settings,
             width: settings.count("embedding_length", MAX_WIDTH)?,
+            context,
             checkpoint,
             layers: settings.count("block_count", MAX_LAYERS)?,
             purpose: Purpose::stated(settings)?.unwrap_or(usual),
@@ -92,6 +100,11 @@ impl<'a> Net<'a> {
         }
     }
 
+    /// Applies `change` to a decoder's output if that is logits.
+    pub fn on_logits(&self, output: Rows<'a>, change: impl FnOnce(Rows<'a>) -> Rows<'a>) -> Rows<'a> {
+        if matches!(self.purpose, Purpose::Embed(_)) { output } else { change(output) }
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.checkpoint.get(name).is_some()
     }
@@ -116,7 +129,7 @@ impl<'a> Net<'a> {
         Ok(x.rms_norm(self.tensor(&format!("{name}.weight"), &[run])?, epsilon))
     }
 
-    fn tensor(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
+    pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
         let tensor = self.checkpoint.tensor(name)?;
         if tensor.shape() != shape {
             return Err(Error::WrongShape { name: name.into(), expected: shape.into(), found: tensor.shape().into() });
@@ -129,6 +142,28 @@ impl<'a> Net<'a> {
 impl<'a> Layer<'a> {
     pub fn linear(&self, name: &str, x: Rows<'a>, width: usize) -> Result<Rows<'a>> {
         self.net.linear(&self.full(name), x, width)
+    }
+
+    /// Projections whose weights are stored one after another, in one tensor.
+    pub fn linears<const N: usize>(&self, name: &str, x: Rows<'a>, widths: [usize; N]) -> Result<[Rows<'a>; N]> {
+        let (weight, mut end) = (self.weight(name, &[widths.iter().sum(), x.width()])?, 0);
+        Ok(widths.map(|width| {
+            end += width;
+            x.linear(&weight.slice(end - width..end), None)
+        }))
+    }
+
+    /// `shape` is `[experts, output width, input width]`.
+    pub fn experts(&self, name: &str, shape: [usize; 3]) -> Result<Projection> {
+        Ok(Projection::new(self.weight(name, &shape)?, self.net.optional(&(self.full(name) + ".bias"), &shape[..2])?))
+    }
+
+    pub fn weight(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
+        self.net.tensor(&(self.full(name) + ".weight"), shape)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.net.has(&(self.full(name) + ".weight"))
     }
 
     pub fn layer_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {

@@ -25,10 +25,10 @@ const UNSUPPORTED: [(&str, &str, &[&str]); 19] = [
     ("attention.rope_pattern", "a choice of layers for RoPE", &[]),
     ("rope.dimension_sections", "multimodal RoPE", &[]),
     ("rope.freq_base_swa", "a second RoPE base", &[]),
-    ("rope.scaling.attn_factor", "a RoPE attention factor", &["1"]),
+    ("attention.temperature_scale", "attention that sharpens with depth", &["0"]),
     ("rope.scaling.yarn_ext_factor", "a variant of YaRN", &["1"]),
     ("rope.scaling.yarn_log_multiplier", "a variant of YaRN", &["0"]),
-    ("rope.scaling.yarn_truncate", "a variant of YaRN", &["true"]),
+    ("expert_gating_func", "another choice of experts than by softmax", &["0", "1"]),
 ];
 
 /// Present when the weights are stored rotated, under their usual names.
@@ -77,6 +77,21 @@ impl<'a> Settings<'a> {
 
     pub fn positive_or(self, key: &str, default: f32) -> Result<f32> {
         if self.metadata.contains(&self.full(key)) { self.positive(key) } else { Ok(default) }
+    }
+
+    /// A finite number above zero, for a key at which zero means none.
+    pub fn factor(self, key: &str) -> Result<Option<f32>> {
+        self.optional::<f32>(key)?.filter(|&factor| factor != 0.0).map(|_| self.positive(key)).transpose()
+    }
+
+    /// A list with an entry for each layer, which must be there.
+    pub fn per_layer<T>(self, key: &str, layers: usize) -> Result<Vec<T>>
+    where
+        Vec<T>: FromValue<'a>,
+    {
+        let list: Vec<T> = self.metadata.get(&self.full(key))?;
+        self.require(key, list.len(), list.len() == layers, format_args!("of length {layers}"))?;
+        Ok(list)
     }
 
     /// Gives `value` back if it is `valid`.

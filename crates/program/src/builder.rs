@@ -26,6 +26,13 @@ pub struct Rows<'a> {
 #[derive(Clone, Copy)]
 pub struct Cache(usize);
 
+/// The experts that each row has chosen.
+#[derive(Clone, Copy)]
+pub struct Route<'a> {
+    rows: Rows<'a>,
+    experts: usize,
+}
+
 impl Builder {
     pub fn new() -> Self {
         Self::default()
@@ -111,8 +118,7 @@ impl Rows<'_> {
             let fault = || format!("{} does not fit {}", describe(bias), describe(weight));
             self.builder.require(bias.shape() == [weight.rows()], fault);
         }
-        let projection = Projection { weight: weight.clone(), bias: bias.map(|bias| bias.to_f32().into()) };
-        let linear = Linear { norm: None, projections: vec![projection], finish: Finish::Separate };
+        let linear = Linear { norm: None, projections: vec![Projection::new(weight, bias)], finish: Finish::Separate };
         self.builder.push(Op::Linear(linear), &[self], weight.rows())
     }
 
@@ -183,6 +189,51 @@ impl Rows<'_> {
 
     fn require_fit(self, weight: &Tensor, fits: bool) {
         self.builder.require(fits, || format!("{} does not fit rows of width {}", describe(weight), self.width()));
+    }
+}
+
+impl<'a> Route<'a> {
+    /// Each row takes the `used` experts with the largest `scores`.
+    pub fn new(scores: Rows<'a>, used: usize) -> Self {
+        let experts = scores.width();
+        scores.builder.require(used <= experts, || format!("cannot choose {used} of {experts} experts"));
+        Self { rows: scores.builder.push(Op::Route(used), &[scores], 2 * used), experts }
+    }
+
+    /// Each weight is `[experts, output width, input width]`. `x` is one input for all of a row's experts, or one for each.
+    pub fn linear(self, x: Rows<'a>, projection: Projection) -> Rows<'a> {
+        self.product(x, vec![projection], Finish::Separate)
+    }
+
+    /// `activation(gate(x)) * up(x)`, as for [`Route::linear`].
+    pub fn gated(self, x: Rows<'a>, activation: Activation, gate: Projection, up: Projection) -> Rows<'a> {
+        self.product(x, vec![gate, up], Finish::Gate(activation))
+    }
+
+    /// The weighted sum of the experts' results.
+    pub fn combine(self, x: Rows<'a>) -> Rows<'a> {
+        let (used, width) = (self.used(), x.width());
+        x.builder.require(divides(used, width), || format!("rows of width {width} are not those of {used} experts"));
+        x.builder.push(Op::Combine, &[x, self.rows], width / used.max(1))
+    }
+
+    fn product(self, x: Rows<'a>, projections: Vec<Projection>, finish: Finish) -> Rows<'a> {
+        let first = &projections[0].weight;
+        let (width, columns) = (first.rows() / self.experts.max(1), first.columns());
+        for Projection { weight, bias } in &projections {
+            let is_shaped =
+                weight.shape() == [self.experts, width, columns] && bias.iter().all(|bias| bias.len() == weight.rows());
+            x.require_fit(weight, is_shaped && [columns, self.used() * columns].contains(&x.width()));
+        }
+        x.builder.push(
+            Op::ExpertLinear(Linear { norm: None, projections, finish }),
+            &[x, self.rows],
+            self.used() * width,
+        )
+    }
+
+    fn used(self) -> usize {
+        self.rows.width() / 2
     }
 }
 

@@ -11,6 +11,14 @@ pub enum Op {
     /// `y = table[index]`.
     Embed(Tensor, Index),
     Linear(Linear),
+    /// Chooses this many experts: those with the largest `x`, the first among equals. `y` has their numbers, from the
+    /// largest down, and then the softmax of their `x`.
+    Route(usize),
+    /// As [`Op::Linear`] with no norm, for each expert that the route in `inputs[1]` names. Weights and biases have a first
+    /// dimension for the expert. `y` has the experts' results in turn, and `x` is one input for all, or one for each.
+    ExpertLinear(Linear),
+    /// The sum of the experts' parts of `x`, in turn, each times its weight in the route in `inputs[1]`.
+    Combine,
     Norm(Norm),
     Rope(Rope),
     /// `y[i] = expression(inputs[0][i], inputs[1][i], ..)`.
@@ -29,6 +37,9 @@ impl Op {
             Op::Input => "Input",
             Op::Embed(..) => "Embed",
             Op::Linear(_) => "Linear",
+            Op::Route(_) => "Route",
+            Op::ExpertLinear(_) => "ExpertLinear",
+            Op::Combine => "Combine",
             Op::Norm(_) => "Norm",
             Op::Rope(_) => "Rope",
             Op::Map(_) => "Map",
@@ -66,6 +77,25 @@ pub struct Projection {
     pub bias: Option<Arc<[f32]>>,
 }
 
+impl Projection {
+    pub fn new(weight: &Tensor, bias: Option<&Tensor>) -> Self {
+        Self { weight: weight.clone(), bias: bias.map(|bias| bias.to_f32().into()) }
+    }
+}
+
+impl Linear {
+    /// The plain product of each of an [`Op::ExpertLinear`]'s experts.
+    pub fn experts(&self) -> Vec<Self> {
+        let own = |Projection { weight, bias }: &Projection, expert: usize| {
+            let rows = expert * weight.shape()[1]..(expert + 1) * weight.shape()[1];
+            Projection { weight: weight.slice(rows.clone()), bias: bias.as_ref().map(|bias| bias[rows].into()) }
+        };
+        let projections = |expert| self.projections.iter().map(|all| own(all, expert)).collect();
+        let count = self.projections[0].weight.shape()[0];
+        (0..count).map(|expert| Self { norm: None, projections: projections(expert), finish: self.finish }).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Finish {
     /// One output for each projection.
@@ -89,12 +119,32 @@ pub struct Norm {
     pub centers: bool,
 }
 
-/// Turns pair `i` of every head by the angle `position * frequencies[i]`. Columns past the last pair are kept.
+/// Turns pair `i` of every head by the angle `position * frequencies[i]`, and lengthens it by the gain. Columns past the
+/// last pair are kept.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rope {
     pub head_width: usize,
     pub pairing: Pairing,
     pub frequencies: Arc<[f32]>,
+    pub gain: Gain,
+}
+
+/// `factor * (1 + growth * ln(1 + floor(position / period)))`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Gain {
+    pub factor: f32,
+    pub growth: f32,
+    pub period: usize,
+}
+
+impl Gain {
+    pub const fn constant(factor: f32) -> Self {
+        Self { factor, growth: 0.0, period: usize::MAX }
+    }
+
+    pub fn at(self, position: usize) -> f32 {
+        self.factor * (1.0 + self.growth * ((position / self.period) as f32).ln_1p())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,11 +200,27 @@ pub enum Expr {
     Apply(Activation, Box<Expr>),
 }
 
+impl Expr {
+    /// The expression with `replace(i)` in place of each input `i`.
+    pub(crate) fn with_inputs(&self, replace: &impl Fn(usize) -> Self) -> Self {
+        let inner = |expr: &Self| Box::new(expr.with_inputs(replace));
+        match self {
+            Self::Input(index) => replace(*index),
+            Self::Constant(value) => Self::Constant(*value),
+            Self::Add(left, right) => Self::Add(inner(left), inner(right)),
+            Self::Mul(left, right) => Self::Mul(inner(left), inner(right)),
+            Self::Apply(activation, argument) => Self::Apply(*activation, inner(argument)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
     /// `x / (1 + e⁻ˣ)`.
     Silu,
     /// `x * (1 + erf(x / √2)) / 2`.
     Gelu,
+    /// `x * (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`.
+    GeluTanh,
     Tanh,
 }

@@ -82,10 +82,10 @@ impl Program {
         })
     }
 
-    /// The weights that a step reads whole.
+    /// The weights of its products.
     pub fn matrices(&self) -> impl Iterator<Item = &Tensor> {
         let linears = self.nodes.iter().filter_map(|node| match &node.op {
-            Op::Linear(linear) => Some(linear),
+            Op::Linear(linear) | Op::ExpertLinear(linear) => Some(linear),
             _ => None,
         });
         linears.flat_map(|linear| &linear.projections).map(|projection| &projection.weight)

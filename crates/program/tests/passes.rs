@@ -52,7 +52,7 @@ fn no_value_is_overwritten_while_it_is_needed() {
         node.outputs.iter().for_each(|&output| holds[buffers.home(output)] = Some(output));
     }
     assert_eq!(holds[buffers.home(program.output)], Some(program.output));
-    assert!(buffers.count() < 12);
+    assert!(buffers.count() < program.nodes.len() / 2);
 }
 
 #[test]

@@ -12,12 +12,13 @@ use vicugna_program::Finish;
 /// The rows of the output lie too far apart for the processor's own prefetching.
 const ROWS_AHEAD: usize = 4;
 
+/// `rows` are those of the output, in rising order.
 pub fn finish<I: Isa>(
     isa: I,
     finish: Finish,
     matrices: &[Matrix<I>],
     sums: &[Vec<Sums<I>>; 2],
-    (rows, columns): (Range<usize>, Range<usize>),
+    (rows, columns): (&[usize], Range<usize>),
     output: &Disjoint<f32>,
 ) {
     let width = matrices[0].tensor.rows();
@@ -29,11 +30,13 @@ pub fn finish<I: Isa>(
     isa.run(
         #[inline(always)]
         || {
-            for (index, row) in rows.clone().enumerate() {
+            for (index, row) in rows.iter().enumerate() {
                 // SAFETY: no other task has both this row and these columns.
                 let y = unsafe { output.part(row * width + columns.start, columns.len()) };
-                for line in (0..size_of_val(y)).step_by(CACHE_LINE).filter(|_| row + ROWS_AHEAD < rows.end) {
-                    prefetch(y, ROWS_AHEAD * width * size_of::<f32>() + line);
+                if let Some(later) = rows.get(index + ROWS_AHEAD) {
+                    for line in (0..size_of_val(y)).step_by(CACHE_LINE) {
+                        prefetch(y, (later - row) * width * size_of::<f32>() + line);
+                    }
                 }
                 let mut results = biased(isa, sums[0], index, &biases[0]);
                 if let Finish::Gate(activation) = finish {

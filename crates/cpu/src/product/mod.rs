@@ -8,6 +8,7 @@ mod activations;
 mod finish;
 mod formats;
 mod grid;
+mod groups;
 mod head;
 mod kernel;
 mod layout;
@@ -24,7 +25,8 @@ use crate::rowwise;
 use activations::{Record, Rounding};
 use bytemuck::Zeroable;
 use finish::finish;
-use kernel::{BAND, MOST_ROWS, Operands, Sums};
+use groups::Groups;
+use kernel::{BAND, Operands, Sums};
 use std::ops::Range;
 use tile::Unpacked;
 use vicugna_program::{Finish, Linear, Norm, Result};
@@ -32,7 +34,11 @@ use weights::Matrix;
 
 pub struct Product<I: Isa> {
     norm: Option<Norm>,
+    /// By expert, and then by projection. A plain product has one expert.
     matrices: Vec<Matrix<I>>,
+    experts: usize,
+    /// The experts that a row meets.
+    used: usize,
     finish: Finish,
     width: usize,
     /// Each way in which the matrices want their input, and the chunks in a row of the ways before it.
@@ -44,8 +50,9 @@ pub struct Product<I: Isa> {
 pub struct Multiplier<I: Isa> {
     isa: I,
     repacked: Memory<I::Vector>,
-    /// `[rounding][chunk][row]`.
+    /// `[rounding][chunk][place]`.
     records: Memory<Record>,
+    groups: Groups,
     scratch: Vec<Scratch<I>>,
 }
 
@@ -66,8 +73,8 @@ impl<I: Isa> Scratch<I> {
 }
 
 impl<I: Isa> Product<I> {
-    pub fn new(linear: &Linear) -> Self {
-        let matrices: Vec<Matrix<I>> = linear.projections.iter().map(Matrix::new).collect();
+    pub fn new(experts: &[Linear], used: usize) -> Self {
+        let matrices: Vec<Matrix<I>> = experts.iter().flat_map(|expert| &expert.projections).map(Matrix::new).collect();
         let (width, mut roundings, mut chunks) = (matrices[0].tensor.columns(), Vec::new(), 0);
         for rounding in matrices.iter().map(|matrix| matrix.kernel.rounding) {
             if roundings.iter().all(|&(other, _)| other != rounding) {
@@ -75,17 +82,24 @@ impl<I: Isa> Product<I> {
                 chunks += width.div_ceil(rounding.chunk_len());
             }
         }
-        Self { norm: linear.norm.clone(), matrices, finish: linear.finish, width, roundings, chunks }
+        let (norm, finish) = (experts[0].norm.clone(), experts[0].finish);
+        Self { norm, matrices, experts: experts.len(), used, finish, width, roundings, chunks }
     }
 }
 
 impl<I: Isa> Multiplier<I> {
     pub fn new(isa: I, pool: &mut Pool, products: Vec<&mut Product<I>>, rows: usize, repack: bool) -> Result<Self> {
-        let chunks = products.iter().map(|product| product.chunks).max().unwrap_or(0);
+        let chunks = products.iter().map(|product| product.chunks * product.used).max().unwrap_or(0);
         let records = Memory::new(chunks.saturating_mul(rows), "rounded activations")?;
         let scratch = (0..pool.threads()).map(|_| Scratch::new()).collect();
         let matrices = products.into_iter().flat_map(|product| &mut product.matrices).filter(|_| repack);
-        Ok(Self { isa, repacked: weights::repack(isa, pool, matrices.collect())?, records, scratch })
+        Ok(Self {
+            isa,
+            repacked: weights::repack(isa, pool, matrices.collect())?,
+            records,
+            groups: Groups::default(),
+            scratch,
+        })
     }
 
     pub fn lock_weights(&self) -> std::io::Result<()> {
@@ -93,38 +107,55 @@ impl<I: Isa> Multiplier<I> {
     }
 
     /// A residual's output must hold the rows to add to.
-    pub fn run(&mut self, pool: &mut Pool, product: &Product<I>, x: &[f32], outputs: &[Disjoint<f32>]) {
-        let rows = x.len() / product.width;
-        self.round(pool, product, x);
-
+    pub fn run(
+        &mut self,
+        pool: &mut Pool,
+        product: &Product<I>,
+        x: &[f32],
+        routes: Option<&[f32]>,
+        outputs: &[Disjoint<f32>],
+    ) {
         let widths = product.matrices[..outputs.len()].iter().map(|matrix| matrix.tensor.rows());
         let bands: usize = widths.clone().map(|width| width.div_ceil(BAND)).sum();
-        let task_rows = task_rows(rows, bands, pool.threads());
-        let (isa, repacked, records) = (self.isa, &self.repacked[..], &self.records[..]);
-        pool.run_with(&mut self.scratch, bands * rows.div_ceil(task_rows), |scratch, task| {
-            let (output, columns) = locate(widths.clone(), task % bands);
-            let task_rows = task / bands * task_rows..rows.min((task / bands + 1) * task_rows);
-            let matrices = &product.matrices[output..][..product.matrices.len() / outputs.len()];
+        match routes {
+            None => self.groups.plan(std::iter::repeat_n(0, x.len() / product.width), 1, bands, pool.threads()),
+            Some(routes) => {
+                let chosen = routes.chunks_exact(2 * product.used).flat_map(|route| &route[..product.used]);
+                self.groups.plan(chosen.map(|&expert| expert as usize), product.experts, bands, pool.threads());
+            }
+        }
+        self.round(pool, product, x);
+
+        let (isa, repacked, records, groups) = (self.isa, &self.repacked[..], &self.records[..], &self.groups);
+        let (stride, projections) = (groups.sorted.len(), product.matrices.len() / product.experts);
+        pool.run_with(&mut self.scratch, bands * groups.runs.len(), |scratch, task| {
+            let ((output, columns), (expert, places)) =
+                (locate(widths.clone(), task % bands), &groups.runs[task / bands]);
+            let matrices = &product.matrices[expert * projections + output..][..projections / outputs.len()];
             for (matrix, sums) in matrices.iter().zip(&mut scratch.sums) {
                 let rounded = product.roundings.iter().find(|(rounding, _)| *rounding == matrix.kernel.rounding);
                 let operands = Operands {
                     panels: matrix.panels(isa, columns.clone(), repacked, &mut scratch.panels),
                     panel_vectors: matrix.panel_vectors,
-                    records: &records[rounded.expect("listed when compiling").1 * rows + task_rows.start..],
-                    stride: rows,
-                    rows: task_rows.len(),
+                    records: &records[rounded.expect("listed when compiling").1 * stride + places.start..],
+                    stride,
+                    rows: places.len(),
                 };
                 (matrix.kernel.multiply)(isa, operands, &mut scratch.unpacked, sums);
             }
-            finish(isa, product.finish, matrices, &scratch.sums, (task_rows, columns), &outputs[output]);
+            let rows = &groups.sorted[places.clone()];
+            finish(isa, product.finish, matrices, &scratch.sums, (rows, columns), &outputs[output]);
         });
     }
 
+    /// A row that several experts share is rounded once, and copied.
     fn round(&mut self, pool: &mut Pool, product: &Product<I>, x: &[f32]) {
-        let (isa, width, rows) = (self.isa, product.width, x.len() / product.width);
+        let (isa, width, rows, places) = (self.isa, product.width, x.len() / product.width, &self.groups.places);
         let (records, size) = (Disjoint::new(&mut self.records), Pool::batch(width));
         pool.run_with(&mut self.scratch, rows.div_ceil(size), |Scratch { normed, .. }, batch| {
-            for (row, mut x) in x.chunks_exact(width).enumerate().skip(batch * size).take(size) {
+            for (own, mut x) in
+                places.chunks_exact(places.len() / rows).zip(x.chunks_exact(width)).skip(batch * size).take(size)
+            {
                 if let Some(norm) = &product.norm {
                     x.clone_into(normed);
                     rowwise::norm(isa, norm, normed);
@@ -132,21 +163,17 @@ impl<I: Isa> Multiplier<I> {
                 }
                 for &(rounding, first) in &product.roundings {
                     for (chunk, values) in x.chunks(rounding.chunk_len()).enumerate() {
-                        // SAFETY: the row is this task's.
-                        rounding.fill(isa, values, &mut unsafe { records.part((first + chunk) * rows + row, 1) }[0]);
+                        // SAFETY: the row's places are this task's, and differ from each other.
+                        let record =
+                            |place: usize| unsafe { &mut records.part((first + chunk) * places.len() + place, 1)[0] };
+                        let filled = record(own[0]);
+                        rounding.fill(isa, values, filled);
+                        own[1..].iter().for_each(|&place| *record(place) = *filled);
                     }
                 }
             }
         });
     }
-}
-
-/// Rows are cut up further when there are too few bands to keep the threads level.
-fn task_rows(rows: usize, bands: usize, threads: usize) -> usize {
-    const FEWEST: usize = 48;
-    const TASKS_FOR_A_THREAD: usize = 16;
-    let pieces = (TASKS_FOR_A_THREAD * threads).div_ceil(bands).min(rows / FEWEST).max(rows.div_ceil(MOST_ROWS));
-    rows.div_ceil(pieces).next_multiple_of(12)
 }
 
 /// The output and the columns of band number `index`.

@@ -2,6 +2,8 @@
 
 use std::f32::consts::TAU;
 
+use vicugna_program::{Gain, Pairing, Rope};
+
 use crate::Result;
 use crate::net::Net;
 use crate::settings::Settings;
@@ -10,65 +12,84 @@ pub const DEFAULT_BASE: f32 = 10_000.0;
 /// The tensor that holds a divisor for each frequency, which is how GGUF stores Llama 3's rule.
 pub const DIVISORS: &str = "rope_freqs.weight";
 
+/// LongRoPE's divisors, for texts within the original context and for longer ones.
+pub const LONG_ROPE: [&str; 2] = ["rope_factors_short.weight", "rope_factors_long.weight"];
+pub const ORIGINAL_CONTEXT: &str = "rope.scaling.original_context_length";
+
 const BASE: &str = "rope.freq_base";
 const FACTOR: &str = "rope.scaling.factor";
 
-pub struct Rotation {
-    /// Radians per position, for each pair of a head's columns.
-    pub frequencies: Vec<f32>,
-    /// Lengthens both queries and keys.
-    pub gain: f32,
+/// The rotation that the settings describe, with its scaling.
+pub fn read(net: &Net, head_width: usize, pairing: Pairing) -> Result<Rope> {
+    const RULE: &str = "rope.scaling.type";
+
+    let settings = net.settings;
+    let mut rope = unscaled(settings, BASE, head_width, pairing)?;
+    match settings.optional(RULE)?.unwrap_or("linear") {
+        "none" => {}
+        "linear" => slow(&mut rope, std::iter::repeat(factor(settings)?)),
+        "yarn" => yarn(&mut rope, settings)?,
+        "longrope" if net.has(LONG_ROPE[0]) => {}
+        _ => return Err(settings.unsupported(RULE, "another RoPE scaling than linear, Llama 3, YaRN or LongRoPE")),
+    }
+    let shape = [rope.frequencies.len()];
+    let divisors = if net.has(LONG_ROPE[0]) {
+        let [short, long] = LONG_ROPE.map(|name| net.tensor(name, &shape));
+        let is_long =
+            net.context.unwrap_or(settings.positive("context_length")? as usize) > original_context(settings)?;
+        Some([short?, long?][usize::from(is_long)])
+    } else {
+        net.optional(DIVISORS, &shape)?
+    };
+    if let Some(divisors) = divisors {
+        slow(&mut rope, divisors.to_f32());
+        if !rope.frequencies.iter().all(|frequency| frequency.is_finite() && *frequency >= 0.0) {
+            let problem = "holds a divisor that is not above zero".into();
+            return Err(vicugna_formats::Error::BadTensor { name: divisors.name().into(), problem }.into());
+        }
+    }
+    rope.gain.factor *= settings.positive_or("rope.scaling.attn_factor", 1.0)?;
+    Ok(rope)
 }
 
-impl Rotation {
-    pub fn read(net: &Net, head_width: usize) -> Result<Self> {
-        const TURNED: &str = "rope.dimension_count";
-        const RULE: &str = "rope.scaling.type";
+/// The plain rotation whose base is under `key`.
+pub fn unscaled(settings: Settings, key: &str, head_width: usize, pairing: Pairing) -> Result<Rope> {
+    const TURNED: &str = "rope.dimension_count";
 
-        let settings = net.settings;
-        if settings.count_or(TURNED, head_width, head_width)? != head_width {
-            return Err(settings.unsupported(TURNED, "RoPE on part of a head"));
-        }
-        let base = settings.positive_or(BASE, DEFAULT_BASE)?;
-        settings.require(BASE, base, base > 1.0, "above 1")?;
+    let turned = settings.count_or(TURNED, head_width, head_width)?;
+    settings.require(TURNED, turned, turned % 2 == 0, "even")?;
+    let base = settings.positive_or(key, DEFAULT_BASE)?;
+    settings.require(key, base, base > 1.0, "above 1")?;
+    Ok(Rope { head_width, pairing, frequencies: frequencies(base, turned).collect(), gain: Gain::constant(1.0) })
+}
 
-        let mut rotation = Self { frequencies: frequencies(base, head_width).collect(), gain: 1.0 };
-        match settings.optional(RULE)?.unwrap_or("linear") {
-            "none" => {}
-            "linear" => rotation.slow(std::iter::repeat(factor(settings)?)),
-            "yarn" => rotation.yarn(settings, base)?,
-            _ => return Err(settings.unsupported(RULE, "another RoPE scaling than linear, Llama 3 or YaRN")),
-        }
-        if let Some(divisors) = net.optional(DIVISORS, &[head_width / 2])? {
-            rotation.slow(divisors.to_f32());
-            if !rotation.frequencies.iter().all(|frequency| frequency.is_finite() && *frequency >= 0.0) {
-                let problem = "holds a divisor that is not above zero".into();
-                return Err(vicugna_formats::Error::BadTensor { name: DIVISORS.into(), problem }.into());
-            }
-        }
-        Ok(rotation)
+/// The context that the model had before it was lengthened.
+pub fn original_context(settings: Settings) -> Result<usize> {
+    settings.count_or(ORIGINAL_CONTEXT, settings.count("context_length", u32::MAX as usize)?, u32::MAX as usize)
+}
+
+fn slow(rope: &mut Rope, divisors: impl IntoIterator<Item = f32>) {
+    rope.frequencies = rope.frequencies.iter().zip(divisors).map(|(frequency, divisor)| frequency / divisor).collect();
+}
+
+/// YaRN (Peng et al., 2023) keeps the pairs that turn often within the original context, slows those that hardly turn,
+/// and blends those between.
+fn yarn(rope: &mut Rope, settings: Settings) -> Result<()> {
+    let (factor, base) = (factor(settings)?, settings.positive_or(BASE, DEFAULT_BASE)?);
+    let (original, pairs) = (original_context(settings)? as f32, rope.frequencies.len());
+    let pair_that_turns = |times: f32| pairs as f32 * (original / (times * TAU)).ln() / base.ln();
+    let mut first = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_fast", 32.0)?).max(0.0);
+    let mut last = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_slow", 1.0)?);
+    if settings.optional("rope.scaling.yarn_truncate")? != Some(false) {
+        (first, last) = (first.floor(), last.ceil());
     }
+    let span = (last.min(2.0 * pairs as f32 - 1.0) - first).max(1e-3);
+    slow(rope, (0..pairs).map(|pair| blend(factor, ((pair as f32 - first).max(0.0) / span).min(1.0))));
 
-    fn slow(&mut self, divisors: impl IntoIterator<Item = f32>) {
-        self.frequencies.iter_mut().zip(divisors).for_each(|(frequency, divisor)| *frequency /= divisor);
-    }
-
-    /// YaRN (Peng et al., 2023) keeps the pairs that turn often within the original context, slows those that hardly
-    /// turn, and blends those between.
-    fn yarn(&mut self, settings: Settings, base: f32) -> Result<()> {
-        let factor = factor(settings)?;
-        let original =
-            settings.positive_or("rope.scaling.original_context_length", settings.positive("context_length")?)?;
-        let pairs = self.frequencies.len();
-        let pair_that_turns = |times: f32| pairs as f32 * (original / (times * TAU)).ln() / base.ln();
-        let first = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_fast", 32.0)?).floor().max(0.0);
-        let last = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_slow", 1.0)?).ceil();
-        let span = (last.min(2.0 * pairs as f32 - 1.0) - first).max(1e-3);
-        let share = |pair: usize| ((pair as f32 - first).max(0.0) / span).min(1.0);
-        self.slow((0..pairs).map(|pair| blend(factor, share(pair))));
-        self.gain = settings.positive_or("rope.scaling.yarn_attn_factor", 1.0 + 0.1 * factor.ln().max(0.0))?;
-        Ok(())
-    }
+    let gain = |multiplier: f32| 1.0 + 0.1 * multiplier * factor.ln().max(0.0);
+    let usual = gain(1.0) / gain(settings.factor("rope.scaling.yarn_log_multiplier")?.unwrap_or(0.0));
+    rope.gain.factor = settings.positive_or("rope.scaling.yarn_attn_factor", usual)?;
+    Ok(())
 }
 
 /// `base^(-2i / head_width)` for pair `i`, rounded at the same steps as in transformers: far positions magnify the
@@ -84,10 +105,5 @@ pub fn blend(factor: f32, share: f32) -> f32 {
 
 /// Older files have the factor under another key, and some write 0 for none.
 fn factor(settings: Settings) -> Result<f32> {
-    for key in [FACTOR, "rope.scale_linear"] {
-        if settings.optional::<f32>(key)?.is_some_and(|factor| factor != 0.0) {
-            return settings.positive(key);
-        }
-    }
-    Ok(1.0)
+    Ok(settings.factor(FACTOR)?.or(settings.factor("rope.scale_linear")?).unwrap_or(1.0))
 }

@@ -11,6 +11,7 @@ use crate::{Error, Pooling, Purpose, Result};
 pub const FAMILY: Family = Family {
     name: "bert",
     model_types: &["bert"],
+    defaults: &[],
     purpose: Purpose::Embed(Pooling::Mean),
     own_keys: &[CAUSAL, "hidden_act"],
     forward,
@@ -70,7 +71,7 @@ fn rename(name: &str) -> Renamed {
     if name.starts_with("cls.") {
         return Renamed::Dropped;
     }
-    NAMES.translate(&name.replace(".gamma", ".weight").replace(".beta", ".bias"))
+    NAMES.translate(&name.replace(".gamma", ".weight").replace(".beta", ".bias"), &[])
 }
 
 fn import(import: &mut Import) -> Result<()> {

@@ -1,9 +1,15 @@
 //! The list of families. A new one is a file here and an entry in [`FAMILIES`].
 
 mod bert;
+mod gemma3;
+mod granite;
+mod lfm2;
 mod llama;
+mod mistral3;
+mod phi3;
 mod qwen2;
 mod qwen3;
+mod qwen3_moe;
 
 use vicugna_program::Rows;
 
@@ -11,13 +17,26 @@ use crate::import::{Import, Renamed, decoder_name};
 use crate::net::Net;
 use crate::{Error, Purpose, Result};
 
-const FAMILIES: [&Family; 4] = [&bert::FAMILY, &llama::FAMILY, &qwen2::FAMILY, &qwen3::FAMILY];
+const FAMILIES: [&Family; 10] = [
+    &bert::FAMILY,
+    &gemma3::FAMILY,
+    &granite::FAMILY,
+    &lfm2::FAMILY,
+    &llama::FAMILY,
+    &mistral3::FAMILY,
+    &phi3::FAMILY,
+    &qwen2::FAMILY,
+    &qwen3::FAMILY,
+    &qwen3_moe::FAMILY,
+];
 
 pub struct Family {
     /// `general.architecture` in a GGUF file.
     pub name: &'static str,
     /// `model_type` in a folder's `config.json`.
     pub model_types: &'static [&'static str],
+    /// By `model_type`, a JSON object of what transformers assumes when `config.json` is silent.
+    pub defaults: &'static [(&'static str, &'static str)],
     /// What its models are for, unless they say otherwise.
     pub purpose: Purpose,
     /// Keys of either kind of file that other families must refuse.
@@ -37,7 +56,8 @@ impl Family {
         forward: for<'a> fn(&'a Net<'a>) -> Result<Rows<'a>>,
         import: fn(&mut Import) -> Result<()>,
     ) -> Self {
-        Self { name, model_types, purpose: Purpose::Generate, own_keys: &[], forward, rename: decoder_name, import }
+        let (purpose, rename) = (Purpose::Generate, |name: &str| decoder_name(name, &[]));
+        Self { name, model_types, defaults: &[], purpose, own_keys: &[], forward, rename, import }
     }
 
     pub fn named(name: &str) -> Result<&'static Self> {

@@ -26,7 +26,8 @@ pub fn import(import: &mut Import) -> Result<()> {
     import.rms_norm_and_rope()?;
     // Most published models state a window, and leave it switched off.
     if import.config.optional("use_sliding_window")? == Some(true) {
-        import.sliding_window(import.config.optional("max_window_layers")?.unwrap_or(28))?;
+        let first = import.config.optional("max_window_layers")?.unwrap_or(28);
+        import.sliding_window(|layer| layer >= first)?;
     }
     Ok(())
 }

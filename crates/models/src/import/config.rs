@@ -23,6 +23,22 @@ impl Config {
         Ok(Self { root: read_json::<Map<String, Value>>(&path)?.into(), path })
     }
 
+    /// A multimodal model's own settings, with those of its text model laid over them.
+    pub fn of_text_model(mut self) -> Self {
+        if let (Some(text), Some(root)) = (self.root["text_config"].as_object().cloned(), self.root.as_object_mut()) {
+            root.extend(text);
+        }
+        self
+    }
+
+    /// Adds the keys of a JSON object that it lacks.
+    pub fn assume(&mut self, json: &str) {
+        let defaults: Map<String, Value> = serde_json::from_str(json).expect("a family's defaults are an object");
+        for (key, value) in defaults {
+            self.root.as_object_mut().expect("it was read as one").entry(key).or_insert(value);
+        }
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.root.as_object().into_iter().flatten()
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use vicugna_formats::{Checkpoint, Format, Metadata, Value};
+use vicugna_formats::{Checkpoint, Format, Metadata, Tensor, Value};
 
 use super::Config;
 use crate::Result;
@@ -35,7 +35,7 @@ pub fn describe(folder: &Path, family: &str, weights: &Checkpoint) -> Result<Met
     metadata.insert("general.architecture", family);
     metadata.insert("general.type", "model");
     metadata.insert("general.name", title(&name(folder)));
-    metadata.insert("general.size_label", size_label(weights.parameter_count()));
+    metadata.insert("general.size_label", size_label(weights));
     metadata.insert("general.file_type", file_type);
     metadata.insert("general.quantization_version", 2u32);
 
@@ -86,11 +86,15 @@ fn title(name: &str) -> String {
     name.split(['-', ' ']).filter(|word| !word.is_empty()).map(capitalize).collect::<Vec<_>>().join(" ")
 }
 
-/// At least two digits: `135M`, `1.7B`.
-fn size_label(parameters: u64) -> String {
-    let count = parameters as f64;
+/// At least two digits: `135M`, `1.7B`. A mixture is counted with one expert, as in `8x7B`.
+fn size_label(weights: &Checkpoint) -> String {
+    let experts = |tensor: &Tensor| {
+        if tensor.name().contains("_exps.") { tensor.shape().first().copied().unwrap_or(1) } else { 1 }
+    };
+    let count = weights.tensors().map(|tensor| tensor.element_count() / experts(tensor)).sum::<usize>() as f64;
+    let times = weights.tensors().map(experts).max().filter(|&most| most > 1).map(|most| format!("{most}x"));
     let units = [(1e12, 'T'), (1e9, 'B'), (1e6, 'M')];
     let (unit, letter) = units.into_iter().find(|(unit, _)| count > *unit).unwrap_or((1e3, 'K'));
     let decimals = usize::from((count / unit).round() < 10.0);
-    format!("{:.decimals$}{letter}", count / unit)
+    format!("{}{:.decimals$}{letter}", times.unwrap_or_default(), count / unit)
 }

@@ -1,6 +1,7 @@
 //! A transformers folder as the checkpoint that llama.cpp's converter would make of it.
 
 mod config;
+mod experts;
 mod general;
 mod pooling;
 mod rope;
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use vicugna_formats::{Checkpoint, Value, safetensors};
 
+use crate::blocks::WINDOW_PATTERN;
 use crate::families::Family;
 use crate::net::{EMBEDDINGS, OUTPUT};
 use crate::{POOLING_KEY, Purpose, Result, build};
@@ -37,8 +39,10 @@ const DEFAULT_WINDOW: u32 = 4096;
 /// It refuses whatever [`build`] would. The result has no tokenizer: `tokenizer.ggml.model` is `none` until one is added.
 pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
     let folder = folder.as_ref();
-    let config = Config::read(folder.join("config.json"))?;
-    let family = Family::of_model_type(&config.get::<String>("model_type")?)?;
+    let mut config = Config::read(folder.join("config.json"))?.of_text_model();
+    let model_type: String = config.get("model_type")?;
+    let family = Family::of_model_type(&model_type)?;
+    family.defaults.iter().filter(|(own, _)| *own == model_type).for_each(|(_, json)| config.assume(json));
     let mut foreign = UNSUPPORTED.iter().filter(|(key, ..)| !family.own_keys.contains(key));
     foreign.try_for_each(|(key, feature, neutral)| config.refuse(key, feature, neutral))?;
 
@@ -49,7 +53,7 @@ pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
     }
     checkpoint.metadata = general::describe(folder, family.name, &checkpoint)?;
 
-    let mut import = Import::new(config, checkpoint, family.name)?;
+    let mut import = Import::new(config, checkpoint, family)?;
     import.set_purpose(pooling.map_or(family.purpose, Purpose::Embed));
     (family.import)(&mut import)?;
     import.checkpoint.metadata.insert("tokenizer.ggml.model", "none");
@@ -62,13 +66,13 @@ pub struct Import {
     pub config: Config,
     pub head_width: u32,
     pub checkpoint: Checkpoint,
-    family: &'static str,
-    layers: usize,
+    pub layers: usize,
+    family: &'static Family,
 }
 
 impl Import {
     /// Starts with the shapes that all families state alike.
-    fn new(config: Config, checkpoint: Checkpoint, family: &'static str) -> Result<Self> {
+    fn new(config: Config, checkpoint: Checkpoint, family: &'static Family) -> Result<Self> {
         // As `u16`, these bound what the import allocates. `build` applies the real limits.
         let layers: u16 = config.get("num_hidden_layers")?;
         let heads: std::num::NonZeroU16 = config.get("num_attention_heads")?;
@@ -105,11 +109,11 @@ impl Import {
 
     /// Sets one of the family's own keys.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
-        self.checkpoint.metadata.insert(format!("{}.{key}", self.family), value);
+        self.checkpoint.metadata.insert(format!("{}.{key}", self.family.name), value);
     }
 
-    /// Gives a window to the layers that `layer_types` lists, or in folders without that key, to those from `first` on.
-    pub fn sliding_window(&mut self, first: usize) -> Result<()> {
+    /// Gives a window to the layers that `layer_types` lists, or in folders without that key, to the `usual` ones.
+    pub fn sliding_window(&mut self, usual: impl Fn(usize) -> bool) -> Result<()> {
         let Some(window) = self.config.nullable_or("sliding_window", DEFAULT_WINDOW)? else { return Ok(()) };
         let slides = |name: &String| match name.as_str() {
             "full_attention" => Ok(false),
@@ -118,11 +122,11 @@ impl Import {
         };
         let pattern: Vec<bool> = match self.config.optional::<Vec<String>>("layer_types")? {
             Some(types) => types.iter().map(slides).collect::<Result<_>>()?,
-            None => (0..self.layers).map(|layer| layer >= first).collect(),
+            None => (0..self.layers).map(usual).collect(),
         };
         self.set("attention.sliding_window", window);
         if pattern.contains(&false) {
-            self.set("attention.sliding_window_pattern", pattern);
+            self.set(WINDOW_PATTERN, pattern);
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use vicugna_formats::Tensor;
 
 use super::Import;
 use crate::Result;
-use crate::blocks::rope::{DEFAULT_BASE, DIVISORS, blend, frequencies};
+use crate::blocks::rope::{DEFAULT_BASE, DIVISORS, LONG_ROPE, ORIGINAL_CONTEXT, blend, frequencies};
 
 /// As [`super::UNSUPPORTED`], within the rotary settings.
 const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
@@ -17,7 +17,7 @@ const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
     ("sliding_attention", "a RoPE for each kind of layer", &[]),
     ("mscale", "a variant of YaRN", &[]),
     ("mscale_all_dim", "a variant of YaRN", &[]),
-    ("truncate", "a variant of YaRN", &["true"]),
+    ("long_factor", "LongRoPE", &[]),
 ];
 
 const YARN_OPTIONS: [(&str, &str); 3] = [
@@ -31,20 +31,31 @@ pub fn import(import: &mut Import) -> Result<()> {
     for table in ["rope_scaling", "rope_parameters"] {
         import.config.optional::<serde_json::Map<_, _>>(table)?;
     }
-    for (name, feature, neutral) in UNSUPPORTED {
-        import.config.refuse(&key(import, name), feature, neutral)?;
+    for (name, feature, neutral) in UNSUPPORTED.into_iter().filter(|(name, ..)| !import.family.own_keys.contains(name))
+    {
+        import.config.refuse(&import.rope_key(name), feature, neutral)?;
     }
-    let base = import.config.optional(&key(import, "rope_theta"))?.unwrap_or(DEFAULT_BASE);
+    let base = import.config.optional(&import.rope_key("rope_theta"))?.unwrap_or(DEFAULT_BASE);
     import.set("rope.freq_base", base);
 
-    let rules = ["rope_scaling.rope_type", "rope_scaling.type", "rope_parameters.rope_type", "rope_parameters.type"];
+    let rules = [
+        "rope_scaling.rope_type",
+        "rope_scaling.type",
+        "rope_parameters.full_attention.rope_type",
+        "rope_parameters.rope_type",
+        "rope_parameters.type",
+    ];
     let rule = import.config.spelling(&rules);
     match import.config.optional::<String>(rule)?.as_deref() {
         None | Some("default") => Ok(()),
+        // Phi-3's first folders gave it these other names.
+        Some("longrope" | "su" | "yarn") if import.config.contains(&import.rope_key("long_factor")) => {
+            long_rope(import)
+        }
         Some("linear") => scale(import, "linear"),
         Some("yarn") => yarn(import),
         Some("llama3") => llama3(import, base),
-        Some(_) => Err(import.config.unsupported(rule, "another RoPE scaling than linear, Llama 3 or YaRN")),
+        Some(_) => Err(import.config.unsupported(rule, "another RoPE scaling than linear, Llama 3, YaRN or LongRoPE")),
     }
 }
 
@@ -56,12 +67,35 @@ fn scale(import: &mut Import, rule: &str) -> Result<()> {
 
 fn yarn(import: &mut Import) -> Result<()> {
     scale(import, "yarn")?;
-    import.set("rope.scaling.original_context_length", original_context(import)?);
+    import.set(ORIGINAL_CONTEXT, original_context(import)?);
+    if let Some(truncates) = import.config.optional::<bool>(&import.rope_key("truncate"))? {
+        import.set("rope.scaling.yarn_truncate", truncates);
+    }
     for (name, gguf_key) in YARN_OPTIONS {
-        if let Some(value) = import.config.optional::<f32>(&key(import, name))? {
+        if let Some(value) = import.config.optional::<f32>(&import.rope_key(name))? {
             import.set(gguf_key, value);
         }
     }
+    Ok(())
+}
+
+/// LongRoPE (Ding et al., 2024) has a learnt divisor for each pair.
+fn long_rope(import: &mut Import) -> Result<()> {
+    for (name, tensor) in ["short_factor", "long_factor"].into_iter().zip(LONG_ROPE) {
+        let key = import.rope_key(name);
+        let divisors = Some(import.config.get::<Vec<f32>>(&key)?).filter(|divisors| !divisors.is_empty());
+        let divisors = divisors.ok_or_else(|| import.config.error(format_args!("`{key}` is empty")))?;
+        import.checkpoint.insert(Tensor::from_f32(tensor, &[divisors.len()], &divisors));
+    }
+    let (original, config) = (original_context(import)?, &import.config);
+    let lengthened = config.get::<f64>("max_position_embeddings")? / f64::from(original);
+    let factor = config.optional(&import.rope_key("factor"))?.unwrap_or(lengthened);
+    let usual = (1.0 + factor.max(1.0).ln() / f64::from(original).ln()).sqrt();
+    import.set(
+        "rope.scaling.attn_factor",
+        config.optional(&import.rope_key("attention_factor"))?.unwrap_or(usual as f32),
+    );
+    import.set(ORIGINAL_CONTEXT, original);
     Ok(())
 }
 
@@ -84,18 +118,21 @@ fn llama3(import: &mut Import, base: f32) -> Result<()> {
 }
 
 fn original_context(import: &Import) -> Result<u32> {
-    let stated = key(import, "original_max_position_embeddings");
+    let stated = import.rope_key("original_max_position_embeddings");
     import.config.get(import.config.spelling(&[&stated, "max_position_embeddings"]))
 }
 
 fn positive(import: &Import, name: &str) -> Result<f32> {
-    let key = key(import, name);
+    let key = import.rope_key(name);
     let number: f32 = import.config.get(&key)?;
     if number > 0.0 { Ok(number) } else { Err(import.config.error(format_args!("`{key}` is not above zero"))) }
 }
 
-/// Where this folder keeps a rotary setting. `rope_scaling` comes first, since users add it to lengthen the context.
-fn key(import: &Import, name: &str) -> String {
-    let places = [&format!("rope_scaling.{name}"), &format!("rope_parameters.{name}"), name];
-    import.config.spelling(&places).into()
+impl Import {
+    /// Where this folder keeps a rotary setting. `rope_scaling` comes first, since users add it to lengthen the context.
+    pub fn rope_key(&self, name: &str) -> String {
+        let places = ["rope_scaling.", "rope_parameters.full_attention.", "rope_parameters.", ""]
+            .map(|table| format!("{table}{name}"));
+        self.config.spelling(&places.each_ref().map(String::as_str)).into()
+    }
 }

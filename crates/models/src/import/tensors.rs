@@ -2,6 +2,8 @@
 
 use vicugna_formats::{Checkpoint, Tensor};
 
+use super::experts::{self, NUMBER_SIGN};
+use crate::blocks::ROUTER;
 use crate::families::Family;
 use crate::{Error, Result};
 
@@ -38,29 +40,54 @@ const DECODER: Names = Names {
         ("mlp.gate_proj", "ffn_gate"),
         ("mlp.up_proj", "ffn_up"),
         ("mlp.down_proj", "ffn_down"),
+        ("mlp.gate", ROUTER),
+        ("mlp.experts.gate_proj", "ffn_gate_exps"),
+        ("mlp.experts.up_proj", "ffn_up_exps"),
+        ("mlp.experts.down_proj", "ffn_down_exps"),
+        ("block_sparse_moe.gate", ROUTER),
+        ("block_sparse_moe.experts.w1", "ffn_gate_exps"),
+        ("block_sparse_moe.experts.w3", "ffn_up_exps"),
+        ("block_sparse_moe.experts.w2", "ffn_down_exps"),
     ],
 };
 
+/// The parts of a multimodal model that only images pass through.
+const VISION: [&str; 2] = ["vision_tower.", "multi_modal_projector."];
+
 impl Names {
-    pub fn translate(&self, name: &str) -> Renamed {
-        let find = |table: &[(&str, &'static str)], stem| Some(table.iter().find(|entry| entry.0 == stem)?.1);
+    /// `own` names come before the tables'.
+    pub fn translate(&self, name: &str, own: &[(&'static str, &'static str)]) -> Renamed {
+        let find = |table: &[(&'static str, &'static str)], stem: &str| {
+            Some(own.iter().chain(table).find(|entry| entry.0 == stem)?.1)
+        };
         let parts = name.strip_prefix(self.model).unwrap_or(name).rsplit_once('.');
         let renamed = parts.and_then(|(stem, suffix)| {
-            Some(match stem.strip_prefix(self.layers).and_then(|rest| rest.split_once('.')) {
-                Some((layer, stem)) => format!("blk.{layer}.{}.{suffix}", find(self.inside_layers, stem)?),
-                None => format!("{}.{suffix}", find(self.outside_layers, stem)?),
+            let Some((layer, stem)) = stem.strip_prefix(self.layers).and_then(|rest| rest.split_once('.')) else {
+                return Some(format!("{}.{suffix}", find(self.outside_layers, stem)?));
+            };
+            Some(match stem.split_once("experts.").and_then(|(block, rest)| Some((block, rest.split_once('.')?))) {
+                Some((block, (expert, role))) => {
+                    let stem = find(self.inside_layers, &format!("{block}experts.{role}"))?;
+                    format!("blk.{layer}.{stem}{NUMBER_SIGN}{expert}.{suffix}")
+                }
+                None => format!("blk.{layer}.{}.{suffix}", find(self.inside_layers, stem)?),
             })
         });
         renamed.map_or(Renamed::Unknown, Renamed::To)
     }
 }
 
-pub fn decoder_name(name: &str) -> Renamed {
+/// `own` has a family's names where they are not the usual ones.
+pub fn decoder_name(name: &str, own: &[(&'static str, &'static str)]) -> Renamed {
+    let is_vision = VISION.iter().any(|part| name.trim_start_matches("model.").starts_with(part));
     // Old folders save this table of frequencies, which transformers too works out anew.
-    if name.ends_with(".rotary_emb.inv_freq") { Renamed::Dropped } else { DECODER.translate(name) }
+    if is_vision || name.ends_with(".rotary_emb.inv_freq") {
+        return Renamed::Dropped;
+    }
+    DECODER.translate(&name.replacen("language_model.", "", 1), own)
 }
 
-/// Renames every tensor, and widens vectors to `F32`, as llama.cpp needs them.
+/// Renames every tensor, and widens to `F32` those that llama.cpp needs so: vectors, convolutions and routers.
 pub fn rename(stored: &Checkpoint, family: &Family) -> Result<Checkpoint> {
     let mut checkpoint = Checkpoint::default();
     for tensor in stored.tensors() {
@@ -68,14 +95,17 @@ pub fn rename(stored: &Checkpoint, family: &Family) -> Result<Checkpoint> {
         let renamed = match ((family.rename)(tensor.name()), tensor.shape()) {
             (Renamed::Dropped, _) => continue,
             (Renamed::Unknown, _) => return Err(unused()),
-            (Renamed::To(name), shape @ [_]) => Tensor::from_f32(&name, shape, &tensor.to_f32()),
+            (Renamed::To(name), shape) if shape.len() == 1 || name.contains(ROUTER) => {
+                Tensor::from_f32(&name, shape, &tensor.to_f32())
+            }
+            (Renamed::To(name), &[width, 1, taps]) => Tensor::from_f32(&name, &[width, taps], &tensor.to_f32()),
             (Renamed::To(name), _) => tensor.clone().renamed(name),
         };
         if checkpoint.insert(renamed).is_some() {
             return Err(unused());
         }
     }
-    Ok(checkpoint)
+    experts::stack(&checkpoint)
 }
 
 /// Puts the outputs of each head, `a₀ a₁ … b₀ b₁ …`, in the order `a₀ b₀ a₁ b₁ …`.

@@ -8,7 +8,10 @@ use tempfile::TempDir;
 use vicugna_formats::Checkpoint;
 
 /// The models that come with transformers' logits.
-pub const NAMES: [&str; 6] = ["llama", "llama3", "mistral", "qwen2", "qwen3", "yarn"];
+pub const NAMES: [&str; 14] = [
+    "llama", "llama3", "mistral", "qwen2", "qwen3", "yarn", "mixtral", "qwen3moe", "gemma3", "granite", "mistral3",
+    "phi3", "phi4", "lfm2",
+];
 
 pub fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)

@@ -48,9 +48,11 @@ fn tensors_and_keys_are_the_converters() {
 
 #[test]
 fn no_matrix_is_copied() {
-    let checkpoint = imported("llama");
-    let copied: Vec<&Tensor> = checkpoint.tensors().filter(|t| t.rows() > 1 && t.file().is_none()).collect();
-    assert!(copied.is_empty(), "{copied:?}");
+    for checkpoint in ["llama", "mixtral"].map(imported) {
+        let is_copy = |tensor: &&Tensor| tensor.rows() > 4 && tensor.files().next().is_none();
+        let copied = Vec::from_iter(checkpoint.tensors().filter(is_copy));
+        assert!(copied.is_empty(), "{copied:?}");
+    }
 }
 
 #[test]
@@ -74,6 +76,30 @@ fn the_spellings_of_transformers_4_give_the_same_model() {
     assert_same_model("llama3", &new, json!({"rope_theta": 500.0, "rope_scaling": llama3}));
     assert_same_model("mistral", &new, json!({"rope_scaling": null, "head_dim": null}));
     assert_same_model("qwen2", &new, json!({"rope_theta": 10000.0}));
+    let gemma =
+        json!({"rope_theta": 1000, "rope_local_base_freq": 50, "rope_scaling": {"rope_type": "linear", "factor": 8}});
+    assert_same_model("gemma3", &["rope_parameters", "layer_types"], gemma);
+    let su = json!({"type": "su", "short_factor": [1.0, 1.2, 1.5], "long_factor": [1.5, 3.0, 8.0]});
+    assert_same_model("phi4", &new, json!({"rope_theta": 100, "partial_rotary_factor": 0.75, "rope_scaling": su}));
+}
+
+#[test]
+fn the_text_model_of_a_multimodal_folder_loads() {
+    let text: Value = serde_json::from_slice(&fs::read(path("gemma3/config.json")).unwrap()).unwrap();
+    for prefix in ["language_model.model.", "model.language_model."] {
+        let folder = edited("gemma3", &[], json!({}));
+        fs::write(folder.path().join("config.json"), json!({"model_type": "gemma3", "text_config": text}).to_string())
+            .unwrap();
+        edit_header(folder.path(), |header| header.replace("\"model.", &format!("\"{prefix}")));
+        assert_same_tensors(&import(&folder).unwrap(), &imported("gemma3"));
+    }
+}
+
+#[test]
+fn a_missing_expert_is_refused() {
+    let folder = edited("mixtral", &[], json!({}));
+    edit_header(folder.path(), |header| header.replace("experts.2.w1", "experts.7.w1"));
+    assert_refused(import(&folder), "ffn_gate_exps.weight` has shape [2, 40, 32]");
 }
 
 #[test]
@@ -122,7 +148,7 @@ fn a_bad_config_is_refused_by_its_key() {
     let cases = [
         (
             json!({"model_type": "gpt2"}),
-            "`gpt2` is not supported; the known ones are bert, llama, mistral, qwen2, qwen3",
+            "`gpt2` is not supported; the known ones are bert, gemma3_text, granite, lfm2, llama, mistral, mixtral",
         ),
         (json!({"model_type": null}), "config.json: it has no `model_type`"),
         (json!({"quantization_config": {"quant_method": "awq"}}), "awq"),

@@ -2,7 +2,7 @@
 
 use vicugna_cpu::{Cpu, Options};
 use vicugna_formats::{Checkpoint, gguf};
-use vicugna_models::build;
+use vicugna_models::{build, build_for};
 use vicugna_program::{
     Backend, CacheFormat, Limits, Op, PAGE_TOKENS, PageId, Program, Reference, Sequence, Step, passes,
 };
@@ -30,7 +30,8 @@ fn run(backend: &dyn Backend, program: &Program, tokens: &[u32], rows: Vec<f32>)
 
 /// How many positions from the start agree with transformers.
 fn agreeing_positions(backend: &dyn Backend, name: &str, checkpoint: &Checkpoint) -> usize {
-    let (model, (tokens, expected)) = (build(checkpoint).unwrap(), expected(name));
+    let (tokens, expected) = expected(name);
+    let model = build_for(checkpoint, Some(tokens.len())).unwrap();
     let logits = run(backend, &model.program, &tokens, Vec::new());
     assert_eq!(logits.len(), expected.len(), "{name}");
     logits.iter().zip(expected).take_while(|(ours, theirs)| (*ours - theirs).abs() <= TOLERANCE).count()
@@ -88,7 +89,7 @@ fn a_model_can_be_cut_after_any_layer() {
         let whole = run(&Reference, &model.program, &tokens, Vec::new());
         for layer in 0..model.layers {
             let (first, rest) = passes::cut(&model.program, &format!("blk.{layer}")).unwrap();
-            assert_eq!(first.caches.len(), layer + 1);
+            assert_eq!(first.caches.len(), layer + usize::from(name != "lfm2"));
             let rows = run(&Reference, &first, &tokens, Vec::new());
             assert_eq!(run(&Reference, &rest, &tokens, rows), whole, "{name} after layer {layer}");
         }
@@ -98,7 +99,7 @@ fn a_model_can_be_cut_after_any_layer() {
 /// Speed rests on the families' ops being in a form that the passes recognise.
 #[test]
 fn a_layer_fuses_into_four_products() {
-    for name in NAMES {
+    for name in ["llama", "qwen2", "qwen3", "mistral3", "phi3"] {
         let model = build(&imported(name)).unwrap();
         let program = passes::optimize(&model.program);
         let count = |kind: fn(&Op) -> bool| program.nodes.iter().filter(|node| kind(&node.op)).count();

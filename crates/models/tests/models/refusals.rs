@@ -36,17 +36,17 @@ fn without_an_output_matrix_the_embeddings_serve() {
 
 #[test]
 fn an_unknown_family_is_named_beside_the_known_ones() {
-    let words = "family `mamba` is not supported; the known ones are bert, llama, qwen2, qwen3";
+    let words =
+        "family `mamba` is not supported; the known ones are bert, gemma3, granite, lfm2, llama, mistral3, phi3, qwen2";
     assert_refused(with_key("general.architecture", "mamba"), words);
 }
 
 #[test]
 fn settings_that_are_not_built_are_refused() {
-    assert_refused(with_key("llama.expert_count", 8u32), "a mixture of experts");
+    assert_refused(build_with("qwen3", |it| it.metadata.insert("qwen3.expert_count", 8u32)), "a mixture of experts");
     assert_refused(with_key("llama.attention.causal", false), "bidirectional");
     assert_refused(with_key("llama.final_logit_softcapping", 30f32), "soft capping");
     assert_refused(with_key("llama.rope.scaling.type", "longrope"), "`llama.rope.scaling.type` is longrope");
-    assert_refused(with_key("llama.rope.dimension_count", 4u32), "part of a head");
     assert_refused(with_key("llama.attention.value_length", 4u32), "value width");
     assert_refused(with_key("prism.hadamard.version", 1u32), "Hadamard");
 }
@@ -62,7 +62,8 @@ fn settings_that_ask_for_nothing_pass() {
 
 #[test]
 fn impossible_settings_are_refused_by_name() {
-    let cases: [(&str, Value); 15] = [
+    let cases: [(&str, Value); 16] = [
+        ("rope.dimension_count", 3u32.into()),
         ("block_count", 0u32.into()),
         ("block_count", 1_000_000_000u32.into()),
         ("context_length", 0u32.into()),
@@ -91,11 +92,12 @@ fn no_value_of_any_key_panics() {
     values.extend([0, 1, 2, 1024, 1 << 20, u32::MAX.into(), u64::MAX].map(Value::U64));
     values.extend([f32::NAN, f32::INFINITY, f32::MAX, f32::MIN_POSITIVE].map(Value::F32));
     for original in NAMES.map(imported) {
+        let layers = build(&original).unwrap().layers;
         for ((key, _), value) in original.metadata.iter().flat_map(|key| values.iter().map(move |value| (key, value))) {
             let mut checkpoint = original.clone();
             checkpoint.metadata.insert(key, value.clone());
             if let Ok(model) = build(&checkpoint) {
-                assert_eq!((model.layers, model.vocabulary_size), (2, 48), "{key} = {value}");
+                assert_eq!((model.layers, model.vocabulary_size), (layers, 48), "{key} = {value}");
             }
         }
     }

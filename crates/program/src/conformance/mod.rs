@@ -21,9 +21,10 @@ use crate::Backend;
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 type Check = fn(&dyn Backend) -> Outcome;
 
-const CHECKS: [(&str, Check); 13] = [
+const CHECKS: [(&str, Check); 14] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
+    ("experts", ops::experts),
     ("embeddings", ops::embeddings),
     ("norms, ropes and maps", ops::row_ops),
     ("attention", ops::attention),

@@ -4,7 +4,8 @@ use super::samples::{Precision, Samples, VOCABULARY, hybrid_model, rope};
 use super::schedule::whole_step;
 use super::{Outcome, close, run_alone, same};
 use crate::{
-    Activation, Backend, Builder, CacheFormat, Index, Limits, Pairing, Program, Reference, Result, Rows, Sequence, Step,
+    Activation, Backend, Builder, CacheFormat, Gain, Index, Limits, Pairing, Program, Reference, Result, Rope, Route,
+    Rows, Sequence, Step,
 };
 use vicugna_formats::{Format, Tensor};
 
@@ -53,6 +54,31 @@ pub fn rounded_products(backend: &dyn Backend) -> Outcome {
     Ok(())
 }
 
+/// From one row to more than a kernel takes at once, with experts that no row chooses.
+pub fn experts(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(9);
+    let cases = [
+        (Format::F32, 24, 7, 3, 40),
+        (Format::F16, 8, 2, 2, 600),
+        (Format::Q4_K, 256, 16, 1, 1),
+        (Format::Q4_0, 96, 3, 2, 50),
+    ];
+    for (format, width, experts, used, rows) in cases {
+        let router = samples.matrix(Format::F32, experts, width);
+        let [gate, up] = [0; 2].map(|_| samples.experts(format, experts, 70, width));
+        let down = samples.experts(Format::BF16, experts, 9, 70);
+        let program = on_rows(width, |_, x| {
+            let route = Route::new(x.linear(&router, None), used);
+            route.combine(route.linear(route.gated(x, Activation::GeluTanh, gate, up), down))
+        })?;
+        let what = format_args!("{used} of {experts} in {format} by {rows} rows");
+        compare(what, backend, &program, rows, samples.exact_rows(rows, width), CacheFormat::F32, FLOAT_TOLERANCE)?;
+    }
+    let weights = samples.experts(Format::F32, 4, 5, 4);
+    let program = on_rows(4, |_, x| Route::new(x, 2).linear(x, weights))?;
+    compare("equal scores", backend, &program, 1, vec![0.5, 1.0, 1.0, 1.0], CacheFormat::F32, FLOAT_TOLERANCE)
+}
+
 pub fn embeddings(backend: &dyn Backend) -> Outcome {
     let mut samples = Samples::new(3);
     for format in Format::ALL {
@@ -65,7 +91,7 @@ pub fn embeddings(backend: &dyn Backend) -> Outcome {
 }
 
 pub fn row_ops(backend: &dyn Backend) -> Outcome {
-    let mut samples = Samples::new(4);
+    let (mut samples, gain) = (Samples::new(4), Gain { factor: 1.2, growth: 0.3, period: 9 });
     for head in [6, 64, 100] {
         let (width, rows) = (3 * head, 70);
         let (whole, per_head) = (samples.vector(width), samples.vector(head));
@@ -74,6 +100,8 @@ pub fn row_ops(backend: &dyn Backend) -> Outcome {
             ("norm per head", on_rows(width, |_, x| x.rms_norm(&per_head, 0.5) + x)?),
             ("layer norm", on_rows(width, |_, x| (x * x).layer_norm(&whole, Some(&whole), 1e-12))?),
             ("gelu", on_rows(width, |_, x| (x * 5.0).activate(Activation::Gelu))?),
+            ("gelu by tanh", on_rows(width, |_, x| (x * 9.0).activate(Activation::GeluTanh))?),
+            ("growing rope", on_rows(width, |_, x| x.rope(&Rope { gain, ..rope(head, head / 3, Pairing::Adjacent) }))?),
             ("tanh", on_rows(width, |_, x| (x * x * x * 40.0).activate(Activation::Tanh))?),
             ("adjacent rope", on_rows(width, |_, x| x.rope(&rope(head, head / 2, Pairing::Adjacent)))?),
             ("partial rope", on_rows(width, |_, x| x.rope(&rope(head, head / 3, Pairing::Halves)) * x)?),

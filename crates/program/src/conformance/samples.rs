@@ -1,6 +1,6 @@
 //! Seeded weights, inputs and models.
 
-use crate::{Activation, Builder, Pairing, Program, Rope, Rows};
+use crate::{Activation, Builder, Gain, Pairing, Program, Projection, Rope, Route, Rows};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use vicugna_formats::{Format, Tensor};
 
@@ -39,6 +39,12 @@ impl Samples {
         Tensor::from_bytes("matrix", format, &[rows, columns], bytes).expect("whole rows")
     }
 
+    /// Weights with biases, for each of `experts`.
+    pub fn experts(&mut self, format: Format, experts: usize, rows: usize, columns: usize) -> Projection {
+        let parts = (0..experts).map(|_| self.matrix(format, rows, columns)).collect();
+        Projection::new(&Tensor::stack("experts", parts).expect("like parts"), Some(&self.vector(experts * rows)))
+    }
+
     /// Rows of one repeated byte reach the largest and the smallest codes and scales of every block format.
     pub fn extreme_matrix(format: Format, columns: usize) -> Tensor {
         let fills = [0x00, 0xff, 0x7f, 0x80, 0x81];
@@ -63,7 +69,7 @@ impl Samples {
 
 pub fn rope(head_width: usize, pairs: usize, pairing: Pairing) -> Rope {
     let frequencies = (0..pairs).map(|pair| 1e4f32.powf(-(pair as f32) / pairs as f32)).collect();
-    Rope { head_width, pairing, frequencies }
+    Rope { head_width, pairing, frequencies, gain: Gain::constant(1.0) }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,8 +80,8 @@ pub enum Precision {
     Mixed,
 }
 
-/// A small model with every op: full attention, windowed attention and a convolution, each followed by a gated MLP.
-/// It can be cut at `layer.1` and `layer.2`.
+/// A small model with every op: full attention, windowed attention and a convolution, each followed by a gated MLP,
+/// and experts before the last. It can be cut at `layer.1` and `layer.2`.
 pub fn hybrid_model(precision: Precision) -> Program {
     let (width, formats) = match precision {
         Precision::Float => (32, &[Format::F32][..]),
@@ -95,6 +101,9 @@ pub fn hybrid_model(precision: Precision) -> Program {
         let h = model.norm(x, width);
         let gated = model.linear(h, width).activate(Activation::Silu) * model.linear(h, width);
         x = x + model.linear(gated, width);
+        if layer == 1 {
+            x = x + model.experts(x);
+        }
     }
     let h = model.norm(x, width);
     net.finish(model.linear(h, VOCABULARY)).expect("shapes that agree")
@@ -111,6 +120,16 @@ impl Hybrid<'_> {
         self.next_format += 1;
         let weight = self.samples.matrix(self.formats[self.next_format % self.formats.len()], width, x.width());
         x.linear(&weight, self.next_format.is_multiple_of(2).then(|| self.samples.vector(width)).as_ref())
+    }
+
+    fn experts<'n>(&mut self, x: Rows<'n>) -> Rows<'n> {
+        let (width, h) = (x.width(), self.norm(x, x.width()));
+        // With all three chosen, rounding can change their order, but not the sum.
+        let route = Route::new(h.linear(&self.samples.matrix(Format::F32, 3, width), None), 3);
+        let [gate, up, down] = [1, 2, 3].map(|back| {
+            self.samples.experts(self.formats[self.formats.len().saturating_sub(back + 2)], 3, width, width)
+        });
+        route.combine(route.linear(route.gated(h, Activation::Silu, gate, up), down))
     }
 
     fn norm<'n>(&mut self, x: Rows<'n>, width: usize) -> Rows<'n> {

@@ -1,9 +1,10 @@
 //! Folds small ops into the products beside them, so that a layer takes few passes over memory and few barriers.
 
 use crate::{Activation, Expr, Finish, Linear, Node, Op, Program, Value};
+use std::cmp::Ordering;
 
 pub fn fuse(program: &mut Program) {
-    let rules: [fn(&mut Graph, usize) -> Option<()>; 5] = [gate, activated, residual, siblings, norm];
+    let rules: [fn(&mut Graph, usize) -> Option<()>; 6] = [gate, activated, residual, siblings, norm, maps];
     let mut graph = Graph::new(program);
     for rule in rules {
         for index in 0..graph.nodes.len() {
@@ -70,6 +71,27 @@ fn norm(graph: &mut Graph, index: usize) -> Option<()> {
     let (linear, mut node) = graph.remove_linear(index);
     node.inputs[0] = graph.remove(writer).inputs[0];
     graph.insert(index, Node { op: Op::Linear(Linear { norm: Some(norm), ..linear }), ..node });
+    Some(())
+}
+
+/// A map of a map's result.
+fn maps(graph: &mut Graph, index: usize) -> Option<()> {
+    const MOST_INPUTS: usize = 4;
+    let Node { op: Op::Map(outer), inputs, outputs } = graph.node(index)?.clone() else { return None };
+    let (place, writer, inner, more) = inputs.iter().enumerate().find_map(|(place, &input)| {
+        let writer = graph.private_writer(input)?;
+        let Node { op: Op::Map(inner), inputs: more, .. } = graph.node(writer)? else { return None };
+        (inputs.len() + more.len() - 1 <= MOST_INPUTS).then(|| (place, writer, inner.clone(), more.clone()))
+    })?;
+    let expr = outer.with_inputs(&|input| match input.cmp(&place) {
+        Ordering::Less => Expr::Input(input),
+        Ordering::Equal => inner.with_inputs(&|own| Expr::Input(place + own)),
+        Ordering::Greater => Expr::Input(input + more.len() - 1),
+    });
+    graph.remove(index);
+    graph.remove(writer);
+    let inputs = [&inputs[..place], &more, &inputs[place + 1..]].concat();
+    graph.insert(index, Node { op: Op::Map(expr), inputs, outputs });
     Some(())
 }
 

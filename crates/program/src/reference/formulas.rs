@@ -1,7 +1,7 @@
 //! The arithmetic of each op, with sums in f64.
 
 use super::Matrix;
-use crate::{Activation, CacheShape, CausalConv, Expr, Linear, Norm, Projection, Rope};
+use crate::{Activation, CacheShape, CausalConv, Expr, Finish, Linear, Norm, Projection, Rope};
 use vicugna_formats::Tensor;
 
 pub fn row(tensor: &Tensor, index: usize) -> Vec<f32> {
@@ -10,8 +10,39 @@ pub fn row(tensor: &Tensor, index: usize) -> Vec<f32> {
     values
 }
 
-/// One matrix for each projection.
-pub fn products(linear: &Linear, x: &Matrix) -> Vec<Matrix> {
+/// One matrix for each output. `inputs` are the op's.
+pub fn linear(linear: &Linear, inputs: &[&Matrix]) -> Vec<Matrix> {
+    let products = products(linear, inputs[0]);
+    vec![match linear.finish {
+        Finish::Separate => return products,
+        Finish::Residual => zip(inputs[1], &products[0], |x, p| x + p),
+        Finish::Activate(activation) => zip(&products[0], &products[0], |p, _| activate(activation, p)),
+        Finish::Gate(activation) => zip(&products[0], &products[1], |gate, up| activate(activation, gate) * up),
+    }]
+}
+
+pub fn route(used: usize, scores: &[f32]) -> Vec<f32> {
+    let mut chosen = Vec::from_iter(0..scores.len());
+    chosen.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
+    chosen.truncate(used);
+    let weights = chosen.iter().map(|&expert| f64::from(scores[expert] - scores[chosen[0]]).exp());
+    let total: f64 = weights.clone().sum();
+    chosen.iter().map(|&expert| expert as f32).chain(weights.map(|weight| (weight / total) as f32)).collect()
+}
+
+pub fn expert_linear(experts: &[Linear], x: &[f32], route: &[f32]) -> Vec<f32> {
+    let inputs = x.chunks(experts[0].projections[0].weight.columns()).cycle();
+    let chosen = route[..route.len() / 2].iter().zip(inputs);
+    chosen.flat_map(|(&expert, x)| linear(&experts[expert as usize], &[&vec![x.to_vec()]]).concat().concat()).collect()
+}
+
+pub fn combine(x: &[f32], route: &[f32]) -> Vec<f32> {
+    let weights = &route[route.len() / 2..];
+    let width = x.len() / weights.len();
+    (0..width).map(|column| dot(weights, &Vec::from_iter(x[column..].iter().step_by(width).copied())) as f32).collect()
+}
+
+fn products(linear: &Linear, x: &Matrix) -> Vec<Matrix> {
     let x: Matrix = x.iter().map(|x| linear.norm.as_ref().map_or_else(|| x.clone(), |op| norm(op, x))).collect();
     let product = |Projection { weight, bias }: &Projection| {
         let mut y = vec![Vec::new(); x.len()];
@@ -24,7 +55,7 @@ pub fn products(linear: &Linear, x: &Matrix) -> Vec<Matrix> {
     linear.projections.iter().map(product).collect()
 }
 
-pub fn zip(left: &Matrix, right: &Matrix, join: impl Fn(f32, f32) -> f32) -> Matrix {
+fn zip(left: &Matrix, right: &Matrix, join: impl Fn(f32, f32) -> f32) -> Matrix {
     left.iter().zip(right).map(|(left, right)| left.iter().zip(right).map(|(&l, &r)| join(l, r)).collect()).collect()
 }
 
@@ -41,11 +72,11 @@ pub fn norm(norm: &Norm, x: &[f32]) -> Vec<f32> {
 }
 
 pub fn rope(rope: &Rope, position: usize, x: &[f32]) -> Vec<f32> {
-    let mut y = x.to_vec();
+    let (mut y, gain) = (x.to_vec(), rope.gain.at(position));
     for head in y.chunks_mut(rope.head_width) {
         for (pair, frequency) in rope.frequencies.iter().enumerate() {
             let ((sin, cos), (a, b)) = ((position as f32 * frequency).sin_cos(), rope.columns(pair));
-            (head[a], head[b]) = (head[a] * cos - head[b] * sin, head[b] * cos + head[a] * sin);
+            (head[a], head[b]) = (gain * (head[a] * cos - head[b] * sin), gain * (head[b] * cos + head[a] * sin));
         }
     }
     y
@@ -65,6 +96,9 @@ pub fn activate(activation: Activation, x: f32) -> f32 {
     match activation {
         Activation::Silu => x / (1.0 + (-x).exp()),
         Activation::Gelu => x * (1.0 + libm::erff(x / std::f32::consts::SQRT_2)) / 2.0,
+        Activation::GeluTanh => {
+            x * (1.0 + (std::f32::consts::FRAC_2_PI.sqrt() * (x + 0.044_715 * x.powi(3))).tanh()) / 2.0
+        }
         Activation::Tanh => x.tanh(),
     }
 }

@@ -3,8 +3,8 @@
 mod formulas;
 
 use crate::{
-    Attend, Backend, CacheFormat, Chore, Executor, Finish, Histories, Immediate, Interpreter, Limits, Node, Op,
-    PAGE_TOKENS, PageId, Program, Result, RowSet, Sequence, Step,
+    Attend, Backend, CacheFormat, Chore, Executor, Histories, Immediate, Interpreter, Limits, Node, Op, PAGE_TOKENS,
+    PageId, Program, Result, RowSet, Sequence, Step,
 };
 use half::f16;
 use std::collections::HashMap;
@@ -76,21 +76,13 @@ impl State {
         let result = match &node.op {
             Op::Input => step.rows.chunks(shape.width).map(<[f32]>::to_vec).collect(),
             Op::Embed(table, index) => step.entries(*index).map(|entry| formulas::row(table, entry)).collect(),
-            Op::Linear(linear) => {
-                let mut products = formulas::products(linear, inputs[0]);
-                match linear.finish {
-                    Finish::Separate => return products,
-                    Finish::Residual => formulas::zip(inputs[1], &products.remove(0), |x, p| x + p),
-                    Finish::Activate(activation) => {
-                        let activated =
-                            |row: &Vec<f32>| row.iter().map(|&p| formulas::activate(activation, p)).collect();
-                        products[0].iter().map(activated).collect()
-                    }
-                    Finish::Gate(activation) => {
-                        formulas::zip(&products[0], &products[1], |gate, up| formulas::activate(activation, gate) * up)
-                    }
-                }
+            Op::Linear(linear) => return formulas::linear(linear, inputs),
+            Op::Route(used) => inputs[0].iter().map(|scores| formulas::route(*used, scores)).collect(),
+            Op::ExpertLinear(linear) => {
+                let experts = linear.experts();
+                inputs[0].iter().zip(inputs[1]).map(|(x, route)| formulas::expert_linear(&experts, x, route)).collect()
             }
+            Op::Combine => inputs[0].iter().zip(inputs[1]).map(|(x, route)| formulas::combine(x, route)).collect(),
             Op::Norm(norm) => inputs[0].iter().map(|x| formulas::norm(norm, x)).collect(),
             Op::Rope(rope) => placed().map(|((_, position), x)| formulas::rope(rope, position, x)).collect(),
             Op::Map(expr) => {

@@ -1,0 +1,37 @@
+//! Qwen3 MoE: Qwen3 with many small experts in every layer.
+
+use vicugna_program::{Activation, Pairing, Rows};
+
+use super::Family;
+use crate::Result;
+use crate::blocks::{Attention, EXPERTS, attention, mixture, sliding_window};
+use crate::import::Import;
+use crate::net::Net;
+
+pub const FAMILY: Family = Family {
+    defaults: &[("qwen3_moe", r#"{"norm_topk_prob": false}"#)],
+    own_keys: &[EXPERTS],
+    ..Family::decoder("qwen3moe", &["qwen3_moe"], forward, import)
+};
+
+fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
+    let base = Attention { qk_norm: true, ..Attention::read(net, Pairing::Halves)? };
+    let mut x = net.embed()?;
+    for layer in net.layers() {
+        let h = layer.rms_norm("attn_norm", x)?;
+        x = x + attention(&layer, Attention { window: sliding_window(&layer)?, ..base.clone() }, h)?;
+        let h = layer.rms_norm("ffn_norm", x)?;
+        x = layer.output(x + mixture(&layer, Activation::Silu, h)?);
+    }
+    net.unembed(net.rms_norm("output_norm", x)?)
+}
+
+fn import(import: &mut Import) -> Result<()> {
+    import.config.refuse("norm_topk_prob", "weights of experts that do not add up to one", &["true"])?;
+    import.rms_norm_and_rope()?;
+    import.set("expert_feed_forward_length", import.config.get::<u32>("moe_intermediate_size")?);
+    if import.config.optional("use_sliding_window")? == Some(true) {
+        import.sliding_window(|_| true)?;
+    }
+    import.experts()
+}
