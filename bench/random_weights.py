@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import gguf
 import numpy as np
 
-from bench.shapes import SHAPES
+from bench.shapes import DELTA_WIDTH, SHAPES, TAPS
 
 # A prime, so that the repeats line up with no head and no tile.
 THIN_ROWS = 31
@@ -38,7 +38,7 @@ def write_thin(model: str, output: Path) -> None:
             values = random.standard_normal((DISTINCT_TOKENS, width), np.float32) * 8
         else:
             values = 0.02 * random.standard_normal(size, np.float32) if rows else np.ones(width, np.float32)
-        writer.add_tensor(name, values)
+        writer.add_tensor(name, -values if name.endswith("ssm_a") else values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -82,6 +82,15 @@ def describe(model: str, output: Path, file_type: int) -> gguf.GGUFWriter:
         writer.add_expert_count(shape.experts)
         writer.add_expert_used_count(shape.experts_used)
         writer.add_expert_feed_forward_length(shape.hidden)
+    if shape.delta_heads:
+        writer.add_ssm_conv_kernel(TAPS)
+        writer.add_ssm_state_size(DELTA_WIDTH)
+        writer.add_ssm_group_count(shape.delta_heads)
+        writer.add_ssm_time_step_rank(shape.delta_heads)
+        writer.add_ssm_inner_size(shape.delta_heads * DELTA_WIDTH)
+        writer.add_full_attention_interval(4)
+        writer.add_rope_dimension_count(shape.head_width // 4)
+        writer.add_rope_dimension_sections([11, 11, 10, 0])
     writer.add_vocab_size(shape.vocabulary)
     writer.add_tokenizer_model("none")
     return writer

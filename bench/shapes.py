@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 
+DELTA_WIDTH = 128
+TAPS = 4
+
+
 class Shape(NamedTuple):
     architecture: str
     layers: int
@@ -20,6 +24,8 @@ class Shape(NamedTuple):
     # In a mixture, `hidden` is the width of an expert.
     experts: int = 0
     experts_used: int = 0
+    # If there are any, three layers in four are delta nets with this many heads, of keys and of values.
+    delta_heads: int = 0
 
     def tensors(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         """GGUF names with sizes, rows first."""
@@ -44,15 +50,38 @@ class Shape(NamedTuple):
             layer |= mlp
         if self.architecture.startswith("qwen3"):
             layer |= {"attn_q_norm": (self.head_width,), "attn_k_norm": (self.head_width,)}
+        if self.delta_heads:
+            layer["post_attention_norm"] = layer.pop("ffn_norm")
+            layer["attn_q"] = (2 * queries, self.width)
         yield "token_embd.weight", (self.vocabulary, self.width)
         for index in range(self.layers):
-            yield from ((f"blk.{index}.{name}.weight", size) for name, size in layer.items())
+            own = {f"{name}.weight": size for name, size in layer.items()}
+            if self.delta_heads and index % 4 < 3:
+                own = {
+                    name: size for name, size in own.items() if name[:6] not in ("attn_q", "attn_k", "attn_v", "attn_o")
+                } | self.delta_net()
+            yield from ((f"blk.{index}.{name}", size) for name, size in own.items())
         yield "output_norm.weight", (self.width,)
         if not self.tied:
             yield "output.weight", (self.vocabulary, self.width)
 
+    def delta_net(self) -> dict[str, tuple[int, ...]]:
+        heads, inner = self.delta_heads, self.delta_heads * DELTA_WIDTH
+        return {
+            "attn_qkv.weight": (3 * inner, self.width),
+            "attn_gate.weight": (inner, self.width),
+            "ssm_alpha.weight": (heads, self.width),
+            "ssm_beta.weight": (heads, self.width),
+            "ssm_conv1d.weight": (3 * inner, TAPS),
+            "ssm_dt.bias": (heads,),
+            "ssm_a": (heads,),
+            "ssm_norm.weight": (DELTA_WIDTH,),
+            "ssm_out.weight": (self.width, inner),
+        }
+
 
 SHAPES = {
+    "Qwen3.5-0.8B": Shape("qwen35", 24, 1024, 3584, 8, 2, 256, 248320, 262144, 1e7, 1e-6, tied=True, delta_heads=16),
     "Qwen3-0.6B": Shape("qwen3", 28, 1024, 3072, 16, 8, 128, 151936, 40960, 1e6, 1e-6, tied=True),
     "Qwen3-4B": Shape("qwen3", 36, 2560, 9728, 32, 8, 128, 151936, 40960, 1e6, 1e-6, tied=True),
     "Qwen3-8B": Shape("qwen3", 36, 4096, 12288, 32, 8, 128, 151936, 40960, 1e6, 1e-6, tied=False),

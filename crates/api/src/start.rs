@@ -46,7 +46,10 @@ impl Plan {
             cache_bytes = slots as u64 * page;
         }
 
-        let working = working_bytes(&program, step_rows);
+        let working = working_bytes(&program, step_rows).saturating_add(
+            (slots.saturating_add(engine::snapshot_slots(&program)) as u64)
+                .saturating_mul(program.state_bytes() as u64),
+        );
         let mut budget = Budget {
             available: options.memory.unwrap_or_else(available_memory).saturating_sub(working),
             weights: checkpoint.byte_len(),

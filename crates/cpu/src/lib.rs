@@ -12,6 +12,7 @@
 //! ```
 
 mod attention;
+mod delta;
 mod host;
 mod isa;
 mod machine;

@@ -5,12 +5,14 @@ use crate::isa::Isa;
 use crate::memory::Memory;
 use crate::pool::{Disjoint, Pool};
 use crate::product::{Multiplier, Product};
-use crate::rowwise;
+use crate::{delta, rowwise};
 use smallvec::SmallVec;
 use std::cell::{Ref, RefCell, RefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 use vicugna_program::passes::{Buffers, overwritten_input};
-use vicugna_program::{Chore, Histories, Interpreter, Limits, Node, Op, Program, Result, Rope, RowSet, Step, Value};
+use vicugna_program::{
+    Chore, Histories, Interpreter, Limits, Node, Op, Program, Result, Rope, RowSet, States, Step, Value,
+};
 
 pub struct Machine<I: Isa> {
     program: Program,
@@ -28,6 +30,7 @@ enum Prepared<I: Isa> {
     /// The index of its angles.
     Rope(usize),
     Conv(Vec<f32>, Histories),
+    Delta(States),
 }
 
 /// What nodes share.
@@ -36,6 +39,8 @@ struct Shared<I: Isa> {
     multiplier: Multiplier<I>,
     attention: Box<dyn Attention>,
     angles: Vec<Angles>,
+    /// A recurrent op's rows.
+    scratch: Vec<f32>,
 }
 
 /// The cosines and sines of a step's positions, worked out once for all layers.
@@ -70,7 +75,7 @@ impl<I: Isa> Machine<I> {
             program,
             prepared,
             values,
-            shared: Shared { isa, multiplier, attention, angles },
+            shared: Shared { isa, multiplier, attention, angles, scratch: Vec::new() },
             pool: threads.clone(),
         })
     }
@@ -94,6 +99,7 @@ fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut 
             let width = program.shape(node.inputs[0]).width;
             Prepared::Conv(rowwise::by_tap(conv), Histories::new(limits.slots, conv.taps - 1, width))
         }
+        Op::DeltaNet(net) => Prepared::Delta(delta::states(net, limits.slots)),
         _ => Prepared::Nothing,
     }
 }
@@ -107,8 +113,10 @@ impl<I: Isa> Interpreter for Machine<I> {
                 shared.attention.copy_page(pool, from, to);
             }
             for prepared in &mut *prepared {
-                if let Prepared::Conv(_, histories) = prepared {
-                    histories.do_chore(chore);
+                match prepared {
+                    Prepared::Conv(_, histories) => histories.do_chore(chore),
+                    Prepared::Delta(states) => states.do_chore(chore),
+                    _ => {}
                 }
             }
         }
@@ -182,6 +190,7 @@ impl<I: Isa> Shared<I> {
                 let inputs: Few<&[f32]> = inputs.iter().map(|input| &**input).collect();
                 pool.for_rows(y, width, |row, y| rowwise::map(isa, expr, &inputs, row * width, y));
             }
+            (Op::Spread, _) => y.chunks_exact_mut(width).zip(&*input(0)).for_each(|(y, &x)| y.fill(x)),
             (Op::Rows, _) => {
                 for ((_, all), (_, wanted)) in step.segments(RowSet::All).zip(step.segments(RowSet::Wanted)) {
                     let x = &input(0)[(all.end - wanted.len()) * width..all.end * width];
@@ -192,12 +201,25 @@ impl<I: Isa> Shared<I> {
             (Op::CausalConv(_), Prepared::Conv(by_tap, histories)) => {
                 for (sequence, rows) in step.segments(RowSet::All) {
                     let own = rows.start * width..rows.end * width;
-                    let x = histories.extend(sequence, &input(0)[own.clone()]);
+                    histories.extend(sequence, &input(0)[own.clone()], &mut self.scratch);
+                    let x = &self.scratch;
                     pool.for_rows(&mut y[own], width, |row, y| rowwise::causal_conv(isa, by_tap, &x[row * width..], y));
                 }
             }
-            (op @ (Op::Linear(_) | Op::ExpertLinear(_) | Op::Rope(_) | Op::KvWrite(_) | Op::CausalConv(_)), _) => {
-                unreachable!("{} was not prepared", op.name())
+            (Op::DeltaNet(net), Prepared::Delta(states)) => {
+                delta::make_ready(isa, pool, net, [&input(0), &input(1), &input(2)], &mut self.scratch);
+                delta::run(isa, pool, net, step, states, &self.scratch, y);
+            }
+            (
+                Op::Linear(_)
+                | Op::ExpertLinear(_)
+                | Op::Rope(_)
+                | Op::KvWrite(_)
+                | Op::CausalConv(_)
+                | Op::DeltaNet(_),
+                _,
+            ) => {
+                unreachable!("{} was not prepared", node.op.name())
             }
         }
     }

@@ -23,6 +23,13 @@ pub fn norm<I: Isa>(isa: I, norm: &Norm, row: &mut [f32]) {
     );
 }
 
+pub fn squares<I: Isa>(isa: I, values: &[f32]) -> f32 {
+    isa.run(
+        #[inline(always)]
+        || sum(isa, values, |x| x),
+    )
+}
+
 /// `Σ x * factor(x)`.
 #[inline(always)]
 fn sum<I: Isa>(isa: I, values: &[f32], factor: impl Fn(Floats<I>) -> Floats<I>) -> f32 {
@@ -110,6 +117,7 @@ pub fn activate<I: Isa>(activation: Activation, x: Floats<I>) -> Floats<I> {
         Activation::Gelu => x.at_least(Floats::splat(x.0, 0.0)) - x.abs() * normal_tail(x.abs()),
         // `(1 + tanh(u)) / 2` is the logistic function of `2u`.
         Activation::GeluTanh => x / ((x * (x * x * -0.071_354_814 - 1.595_769)).exp() + 1.0),
+        Activation::Sigmoid => Floats::splat(x.0, 1.0) / ((x * -1.0).exp() + 1.0),
         Activation::Tanh => Floats::splat(x.0, -2.0) / ((x + x).exp() + 1.0) + 1.0,
     }
 }

@@ -17,7 +17,8 @@ pub struct Config {
     pub limits: Limits,
     /// The most tokens in one sequence, if the pages hold that many.
     pub context: usize,
-    /// Whether requests use the pages that earlier ones computed. A recurrent program never does.
+    /// Whether requests use the pages that earlier ones computed. A recurrent program then takes more
+    /// [slots](crate::snapshot_slots).
     pub share_prefixes: bool,
 }
 
@@ -48,10 +49,11 @@ impl Engine {
         }
         let positions = program.table_len(Index::Position).unwrap_or(usize::MAX);
         let whole = if program.is_bidirectional() { rows } else { usize::MAX };
+        let snapshots = slots..slots + if config.share_prefixes { crate::snapshot_slots(program) } else { 0 };
         Ok(Self {
             drafter: None,
-            executor: backend.compile(program, config.limits)?,
-            scheduler: Scheduler::new(program, config),
+            executor: backend.compile(program, Limits { slots: snapshots.end, ..config.limits })?,
+            scheduler: Scheduler::new(program, config, snapshots),
             candidates: Candidates::default(),
             context: config.context.min(pages.saturating_mul(PAGE_TOKENS)).min(positions).min(whole),
             vocabulary: program.table_len(Index::Token).unwrap_or(0),

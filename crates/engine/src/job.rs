@@ -29,6 +29,8 @@ pub struct Seat {
     pub slot: usize,
     /// How many of the guesses in its last step were right, until the back end has been told.
     pub accepted: Option<usize>,
+    /// The positions, in order, at which its recurrent state is to be saved.
+    pub stops: Vec<usize>,
 }
 
 pub enum Goal {

@@ -30,6 +30,7 @@ mod request;
 mod sampling;
 mod scheduler;
 
+pub use cache::snapshot_slots;
 pub use constraint::Constraint;
 pub use engine::{Config, Engine};
 pub use error::{Error, InvalidSetting, Result};

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use vicugna_program::{Chore, Program, Report, Sequence, Step};
 
-use crate::cache::Cache;
+use crate::cache::{Cache, Snapshots};
 use crate::drafts::Costs;
 use crate::job::{Goal, Job, Seat};
 use crate::{Config, JobId, Reuse};
@@ -22,6 +22,9 @@ pub struct Scheduler {
     /// Oldest first.
     jobs: VecDeque<Job>,
     cache: Cache,
+    snapshots: Snapshots,
+    /// For the next step.
+    chores: Vec<Chore>,
     costs: Costs,
     free_slots: Vec<usize>,
     step_rows: usize,
@@ -38,11 +41,13 @@ struct Share {
 }
 
 impl Scheduler {
-    pub fn new(program: &Program, Config { limits, share_prefixes, .. }: Config) -> Self {
+    pub fn new(program: &Program, Config { limits, share_prefixes, .. }: Config, snapshots: Range<usize>) -> Self {
         let (is_recurrent, is_bidirectional) = (program.is_recurrent(), program.is_bidirectional());
         Self {
             jobs: VecDeque::new(),
-            cache: Cache::new(&program.pools, limits, share_prefixes && !is_recurrent && !is_bidirectional),
+            cache: Cache::new(&program.pools, limits, share_prefixes && !is_bidirectional),
+            snapshots: Snapshots::new(snapshots),
+            chores: Vec::new(),
             costs: Costs::default(),
             free_slots: (0..limits.slots).rev().collect(),
             step_rows: limits.rows,
@@ -71,7 +76,10 @@ impl Scheduler {
     /// The next step, and the job behind each of its sequences.
     pub fn plan(&mut self) -> (Step, Vec<JobId>) {
         let mut step = Step { report: Report::Top(1), ..Step::default() };
-        let mut shares = self.share_rows(&mut step.chores);
+        let mut shares = self.share_rows();
+        if !shares.is_empty() {
+            step.chores = std::mem::take(&mut self.chores);
+        }
         self.add_drafts(&mut shares);
         for Share { index, positions, drafted } in &shares {
             let job = &mut self.jobs[*index];
@@ -84,7 +92,7 @@ impl Scheduler {
                 step.tokens.extend_from_slice(&reply.guess.tokens[..*drafted]);
             }
             let second_text = job.second_text();
-            let Seat { lease, slot, accepted } = job.seat.as_mut().expect("a job with a share is seated");
+            let Seat { lease, slot, accepted, .. } = job.seat.as_mut().expect("a job with a share is seated");
             step.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
             let (position, rows) = (positions.start, positions.len() + drafted);
             step.sequences.push(Sequence {
@@ -100,7 +108,7 @@ impl Scheduler {
         (step, shares.iter().map(|share| self.jobs[share.index].id).collect())
     }
 
-    fn share_rows(&mut self, chores: &mut Vec<Chore>) -> Vec<Share> {
+    fn share_rows(&mut self) -> Vec<Share> {
         let (mut shares, mut room, mut has_reply, mut prompt_rows) = (Vec::new(), self.step_rows, false, 0);
         for index in 0..self.jobs.len() {
             if self.jobs[index].pending().is_empty() {
@@ -110,11 +118,12 @@ impl Scheduler {
             let allowed =
                 if has_reply && is_prompt { room.min(ROWS_BESIDE_A_REPLY.saturating_sub(prompt_rows)) } else { room };
             let least = if self.is_bidirectional { self.jobs[index].tokens.len() } else { 1 };
-            if allowed < least || !self.seat(index, chores) {
+            if allowed < least || !self.seat(index) {
                 break;
             }
             let pending = self.jobs[index].pending();
-            let end = pending.end.min(pending.start + allowed);
+            let stops = self.jobs[index].seat.iter().flat_map(|seat| &seat.stops).filter(|&&stop| stop > pending.start);
+            let end = stops.fold(pending.end.min(pending.start + allowed), |end, &stop| end.min(stop));
             if !self.make_room(index, end) {
                 break;
             }
@@ -167,6 +176,9 @@ impl Scheduler {
         let accepted = sequence.proposed.min(tokens.len().saturating_sub(certain + 1));
         seat.accepted = Some(accepted).filter(|_| self.is_recurrent && sequence.proposed > 0);
         self.cache.advance(&mut seat.lease, &tokens[..certain + accepted]);
+        if seat.stops.contains(&seat.lease.len()) {
+            self.save_state(index);
+        }
     }
 
     pub fn rewind(&mut self, id: JobId, length: usize) {
@@ -206,24 +218,46 @@ impl Scheduler {
     }
 
     /// Starts a waiting job, if there is a slot and its tokens fit. Returns whether it is running.
-    fn seat(&mut self, index: usize, chores: &mut Vec<Chore>) -> bool {
-        let job = &mut self.jobs[index];
-        let prefix = &job.tokens[..if job.reuse.cold && !job.started { 0 } else { job.first_wanted() }];
-        if job.seat.is_none()
-            && let Some(&slot) = self.free_slots.last()
-            && let Some(lease) = self.cache.admit(job.reuse.scope, prefix, job.tokens.len(), chores)
-        {
-            self.free_slots.pop();
-            job.seat = Some(Seat { lease, slot, accepted: None });
+    fn seat(&mut self, index: usize) -> bool {
+        let Self { jobs, cache, snapshots, chores, .. } = self;
+        let job = &mut jobs[index];
+        let (None, Some(&slot)) = (&job.seat, self.free_slots.last()) else { return job.seat.is_some() };
+        let (scope, mut stops) = (job.reuse.scope, Vec::new());
+        let mut prefix = &job.tokens[..if job.reuse.cold && !job.started { 0 } else { job.first_wanted() }];
+        if self.is_recurrent {
+            let has_pages = |&length: &usize| cache.known(scope, &prefix[..length]) == length;
+            let start = snapshots.lengths(scope, prefix).filter(has_pages).max().unwrap_or(0);
+            if matches!(job.goal, Goal::Reply(_)) {
+                stops = snapshots.stops(start, cache.known(scope, prefix), job.tokens.len());
+            }
+            prefix = &prefix[..start];
         }
-        job.seat.is_some()
+        let Some(lease) = cache.admit(scope, prefix, job.tokens.len(), chores) else { return false };
+        chores.extend(snapshots.restore(scope, prefix, slot));
+        self.free_slots.pop();
+        job.seat = Some(Seat { lease, slot, accepted: None, stops });
+        true
     }
 
     fn unseat(&mut self, index: usize, is_sound: bool) {
+        // A step that failed may have left its chores undone.
+        if is_sound {
+            self.save_state(index)
+        } else {
+            self.snapshots.clear()
+        }
         let job = &mut self.jobs[index];
         let Some(Seat { lease, slot, .. }) = job.seat.take() else { return };
         self.free_slots.push(slot);
         if is_sound { self.cache.release(lease, &job.tokens) } else { self.cache.discard(lease) }
+    }
+
+    fn save_state(&mut self, index: usize) {
+        let Job { tokens, reuse, seat: Some(Seat { lease, slot, accepted, .. }), .. } = &mut self.jobs[index] else {
+            return;
+        };
+        self.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
+        self.chores.extend(self.snapshots.save(reuse.scope, &tokens[..lease.len()], *slot));
     }
 
     /// Gets a job its pages up to position `end`, from younger jobs if it must.

@@ -102,12 +102,33 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others()
             }
         }
         while step(&mut busy, &mut replies) {}
-        assert_eq!(replies.values().any(|reply| reply.cached > 0), !program.is_recurrent());
+        assert!(program.is_recurrent() || replies.values().any(|reply| reply.cached > 0));
         for (id, request) in requests {
             let [cold] = answer(&mut engine(program, 512, 8, 1), [request]);
             assert_eq!((&replies[&id].tokens, &replies[&id].logprobs), (&cold.tokens, &cold.logprobs), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_recurrent_model_resumes_from_its_snapshots() {
+    let program = hybrid_model(Precision::Float);
+    let mut shared = engine(&program, 64, 64, 2);
+    let mut ask = |prompt: &[u32], cached: usize| {
+        let [reply] = answer(&mut shared, [request(prompt.to_vec(), 1, 12)]);
+        let [cold] = answer(&mut engine(&program, 512, 64, 1), [request(prompt.to_vec(), 1, 12)]);
+        assert_eq!((reply.cached, &reply.tokens), (cached, &cold.tokens));
+        reply.tokens
+    };
+    let prompt = Vec::from_iter((0..100).map(|at| at * at % 47));
+    let reply = ask(&prompt, 0);
+    // Regenerated; the next turn; and that with a template that rewrites the end of the prompt.
+    ask(&prompt, 92);
+    ask(&[&prompt[..], &reply, &[1, 2, 3]].concat(), 100 + reply.len() - 1);
+    ask(&[&prompt[..96], &[48, 49]].concat(), 92);
+    // A start that two prompts share is there for the third.
+    ask(&[&prompt[..50], &[48; 20]].concat(), 0);
+    ask(&[&prompt[..50], &[49; 20]].concat(), 50);
 }
 
 #[test]

@@ -168,6 +168,16 @@ impl Tensor {
         Self { first_row: self.first_row + rows.start, shape: [rows.len(), self.columns()].into(), ..self.clone() }
     }
 
+    /// Its even runs of `run` rows, and its odd ones, each as `[runs, run, columns]`. No weight is copied.
+    pub fn alternating(&self, run: usize) -> Result<[Self; 2]> {
+        if run == 0 || !self.rows().is_multiple_of(2 * run) {
+            let problem = format!("has {} rows, which are no pairs of runs of {run}", self.rows());
+            return Err(Error::BadTensor { name: self.name.to_string(), problem });
+        }
+        let runs = |first| (first..self.rows()).step_by(2 * run).map(|start| self.slice(start..start + run)).collect();
+        Ok([Self::stack(&self.name, runs(0))?, Self::stack(&self.name, runs(run))?])
+    }
+
     /// Drops the mapped pages under `rows` from resident memory; they are read again when touched.
     /// Does nothing for a tensor that owns its bytes.
     pub fn release_rows(&self, rows: Range<usize>) {

@@ -14,6 +14,7 @@ const MAX_LAYERS: usize = 1024;
 /// The widest rows between two ops, logits aside.
 pub const MAX_WIDTH: usize = 1 << 20;
 
+pub const GUESSING_LAYERS: &str = "nextn_predict_layers";
 pub const EMBEDDINGS: &str = "token_embd.weight";
 pub const OUTPUT: &str = "output.weight";
 pub const CLASSIFIER: &str = "cls.output.weight";
@@ -29,6 +30,8 @@ pub struct Net<'a> {
     pub context: Option<usize>,
     checkpoint: &'a Checkpoint,
     layers: usize,
+    /// With those at the end that only guess further tokens, and have no part in the answer.
+    stored_layers: usize,
     used: RefCell<HashSet<&'a str>>,
 }
 
@@ -47,13 +50,17 @@ impl<'a> Net<'a> {
     ) -> Result<Self> {
         let settings = Settings::new(&checkpoint.metadata, family)?;
         let usual = if checkpoint.get(CLASSIFIER).is_some() { Purpose::Rank } else { family.purpose };
+        let stored_layers = settings.count("block_count", MAX_LAYERS)?;
+        let guessing = settings.optional(GUESSING_LAYERS)?.unwrap_or(0);
+        settings.require(GUESSING_LAYERS, guessing, guessing < stored_layers, "fewer than all its layers")?;
         Ok(Self {
             builder,
             settings,
             width: settings.count("embedding_length", MAX_WIDTH)?,
             context,
             checkpoint,
-            layers: settings.count("block_count", MAX_LAYERS)?,
+            layers: stored_layers - guessing,
+            stored_layers,
             purpose: Purpose::stated(settings)?.unwrap_or(usual),
             used: RefCell::default(),
         })
@@ -114,7 +121,13 @@ impl<'a> Net<'a> {
     }
 
     pub fn refuse_unused_tensors(&self) -> Result<()> {
-        match self.checkpoint.tensors().find(|tensor| !self.used.borrow().contains(tensor.name())) {
+        let layer = |name: &str| name.strip_prefix("blk.")?.split_once('.')?.0.parse().ok();
+        let guesses = |name| layer(name).is_some_and(|layer| (self.layers..self.stored_layers).contains(&layer));
+        match self
+            .checkpoint
+            .tensors()
+            .find(|tensor| !self.used.borrow().contains(tensor.name()) && !guesses(tensor.name()))
+        {
             Some(tensor) => Err(Error::UnusedTensor { name: tensor.name().into(), family: self.settings.family }),
             None => Ok(()),
         }
@@ -184,7 +197,7 @@ impl<'a> Layer<'a> {
         x.mark(format!("blk.{}", self.index))
     }
 
-    fn full(&self, name: &str) -> String {
+    pub fn full(&self, name: &str) -> String {
         format!("blk.{}.{name}", self.index)
     }
 }

@@ -2,7 +2,7 @@
 //! shapes is remembered, and [`Builder::finish`] reports it.
 
 use crate::{
-    Activation, Attend, CacheShape, CausalConv, Error, Expr, Finish, Index, Linear, Node, Norm, Op, Program,
+    Activation, Attend, CacheShape, CausalConv, DeltaNet, Error, Expr, Finish, Index, Linear, Node, Norm, Op, Program,
     Projection, Result, Rope, RowSet, Shape, Value,
 };
 use std::cell::RefCell;
@@ -164,6 +164,22 @@ impl Rows<'_> {
         self.builder.require_matrix(weight);
         self.require_fit(weight, weight.rows() == self.width());
         self.same_width(Op::CausalConv(CausalConv { weight: weight.to_f32().into(), taps: weight.columns() }))
+    }
+
+    pub fn delta_net(self, net: DeltaNet, a: Self, b: Self) -> Self {
+        let heads = net.value_heads();
+        let fits = self.width() == net.input_width() && [a.width(), b.width(), net.biases.len()] == [heads; 3];
+        self.builder.require(fits && divides(net.key_heads, heads) && net.key_width > 0, || {
+            format!("rows of width {} do not make a delta net of {} and {heads} heads", self.width(), net.key_heads)
+        });
+        let width = heads * net.value_width;
+        self.builder.push(Op::DeltaNet(net), &[self, a, b], width)
+    }
+
+    /// Repeats a single column.
+    pub fn spread(self, width: usize) -> Self {
+        self.builder.require(self.width() == 1, || format!("cannot spread rows of width {}", self.width()));
+        self.builder.push(Op::Spread, &[self], width)
     }
 
     pub fn activate(self, activation: Activation) -> Self {

@@ -23,12 +23,15 @@ pub enum Op {
     Rope(Rope),
     /// `y[i] = expression(inputs[0][i], inputs[1][i], ..)`.
     Map(Expr),
+    /// `y[i] = x[0]`.
+    Spread,
     /// Keeps each sequence's wanted rows.
     Rows,
     /// Stores its two inputs as the key and the value of the row's position, in the cache of this index.
     KvWrite(usize),
     Attend(Attend),
     CausalConv(CausalConv),
+    DeltaNet(DeltaNet),
 }
 
 impl Op {
@@ -43,11 +46,18 @@ impl Op {
             Op::Norm(_) => "Norm",
             Op::Rope(_) => "Rope",
             Op::Map(_) => "Map",
+            Op::Spread => "Spread",
             Op::Rows => "Rows",
             Op::KvWrite(_) => "KvWrite",
             Op::Attend(_) => "Attend",
             Op::CausalConv(_) => "CausalConv",
+            Op::DeltaNet(_) => "DeltaNet",
         }
+    }
+
+    /// Whether it keeps state in a sequence's slot.
+    pub fn is_recurrent(&self) -> bool {
+        matches!(self, Op::CausalConv(_) | Op::DeltaNet(_))
     }
 }
 
@@ -191,6 +201,50 @@ pub struct CausalConv {
     pub taps: usize,
 }
 
+/// The gated delta rule (Yang et al., 2024). `x` is all queries, keys and values; `inputs[1]` and `inputs[2]` have an `a`
+/// and a `b` for each head of values. Such a head keeps a matrix `S`, which is zero before position 0, and at each row:
+///
+/// ```text
+/// S *= exp(rate * softplus(a + bias))
+/// S += k ⊗ (v - k · S) * sigmoid(b)
+/// y  = q · S / √key_width
+/// ```
+///
+/// Head `h` of values takes head `h % key_heads` of queries and keys, each divided by `sqrt(Σ x² + EPSILON)`.
+#[derive(Clone, Debug)]
+pub struct DeltaNet {
+    pub key_heads: usize,
+    pub key_width: usize,
+    pub value_width: usize,
+    /// By head of values.
+    pub rates: Arc<[f32]>,
+    pub biases: Arc<[f32]>,
+}
+
+impl DeltaNet {
+    pub const EPSILON: f32 = 1e-6;
+
+    pub fn value_heads(&self) -> usize {
+        self.rates.len()
+    }
+
+    pub fn input_width(&self) -> usize {
+        2 * self.key_heads * self.key_width + self.value_heads() * self.value_width
+    }
+
+    /// Where a head's query, key and value start in `x`.
+    pub fn columns(&self, head: usize) -> [usize; 3] {
+        let (all, own) = (self.key_heads * self.key_width, head % self.key_heads * self.key_width);
+        [own, all + own, 2 * all + head * self.value_width]
+    }
+
+    /// What `S` is multiplied by.
+    pub fn decay(&self, head: usize, a: f32) -> f32 {
+        let x = a + self.biases[head];
+        (self.rates[head] * (x.max(0.0) + (-x.abs()).exp().ln_1p())).exp()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     Input(usize),
@@ -223,4 +277,6 @@ pub enum Activation {
     /// `x * (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`.
     GeluTanh,
     Tanh,
+    /// `1 / (1 + e⁻ˣ)`.
+    Sigmoid,
 }

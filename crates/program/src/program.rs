@@ -66,7 +66,17 @@ impl Program {
 
     /// Whether sequences need a state slot.
     pub fn is_recurrent(&self) -> bool {
-        self.nodes.iter().any(|node| matches!(node.op, Op::CausalConv(_)))
+        self.nodes.iter().any(|node| node.op.is_recurrent())
+    }
+
+    /// The recurrent state of one slot.
+    pub fn state_bytes(&self) -> usize {
+        let numbers = self.nodes.iter().map(|node| match &node.op {
+            Op::CausalConv(conv) => conv.weight.len(),
+            Op::DeltaNet(net) => net.value_heads() * net.key_width * net.value_width,
+            _ => 0,
+        });
+        numbers.sum::<usize>() * size_of::<f32>()
     }
 
     /// Whether a text must be in one step, whole, and shares nothing with one that starts alike.

@@ -4,6 +4,7 @@
 //! are shared. A page that matches only in part is copied, so a hit is exact to the token.
 
 mod pool;
+mod snapshots;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -11,6 +12,7 @@ mod tree;
 use vicugna_program::{Chore, Limits, PAGE_TOKENS, PageId};
 
 use pool::Pool;
+pub use snapshots::{Snapshots, snapshot_slots};
 use tree::{NodeId, Tree};
 
 pub struct Cache {
@@ -51,6 +53,12 @@ impl Cache {
     pub fn new(windows: &[Option<usize>], limits: Limits, shares_prefixes: bool) -> Self {
         let pools = windows.iter().map(|&window| Pool::new(window, limits.pages)).collect();
         Self { pools, tree: Tree::new(windows.len()), step_rows: limits.rows, shares_prefixes }
+    }
+
+    /// How much of `prefix` has its pages here.
+    pub fn known(&mut self, scope: u32, prefix: &[u32]) -> usize {
+        let root = self.tree.root(scope);
+        self.resumable(root, prefix).1
     }
 
     /// Starts a sequence from as much of `prefix` as is cached, if there are pages to take it on to `length` tokens.

@@ -1,6 +1,6 @@
 //! Self-attention: a decoder's, with grouped queries and rotary positions, and an encoder's.
 
-use vicugna_program::{Gain, Pairing, Rope, Rows};
+use vicugna_program::{Activation, Gain, Pairing, Rope, Rows};
 
 use super::rope;
 use crate::Result;
@@ -23,6 +23,8 @@ pub struct Attention {
     pub scale: f32,
     /// Whether each head's query and key are normalised before they are turned.
     pub qk_norm: bool,
+    /// Whether each head's query comes with a gate for its result.
+    pub is_gated: bool,
     /// How many positions a token sees, its own included.
     pub window: Option<usize>,
 }
@@ -53,7 +55,17 @@ impl Attention {
         }
 
         let (rope, scale) = (rope::read(net, head_width, pairing)?, 1.0 / (head_width as f32).sqrt());
-        Ok(Self { heads, kv_heads, head_width, rope, query_gain: None, scale, qk_norm: false, window: None })
+        Ok(Self {
+            heads,
+            kv_heads,
+            head_width,
+            rope,
+            query_gain: None,
+            scale,
+            qk_norm: false,
+            is_gated: false,
+            window: None,
+        })
     }
 }
 
@@ -74,15 +86,22 @@ pub fn periodic_window(layer: &Layer, period: usize) -> Result<Option<usize>> {
 }
 
 pub fn attention<'a>(layer: &Layer<'a>, options: Attention, x: Rows<'a>) -> Result<Rows<'a>> {
-    let Attention { heads, kv_heads, head_width, rope, query_gain, scale, qk_norm, window } = options;
-    let [mut q, mut k, v] = queries_keys_values(layer, x, [heads, kv_heads, kv_heads].map(|heads| heads * head_width))?;
+    let Attention { heads, kv_heads, head_width, rope, query_gain, scale, qk_norm, is_gated, window } = options;
+    let widths = [heads, kv_heads, kv_heads].map(|heads| heads * head_width);
+    let ([mut q, mut k, v], gate) = if is_gated {
+        let both = layer.weight("attn_q", &[2 * widths[0], x.width()])?.alternating(head_width)?;
+        let [q, gate] = both.map(|weight| x.linear(&weight.slice(0..widths[0]), None));
+        ([q, layer.linear("attn_k", x, widths[1])?, layer.linear("attn_v", x, widths[2])?], Some(gate))
+    } else {
+        (queries_keys_values(layer, x, widths)?, None)
+    };
     if qk_norm {
         q = layer.rms_norm_heads("attn_q_norm", q, head_width)?;
         k = layer.rms_norm_heads("attn_k_norm", k, head_width)?;
     }
     let (q, k) = (q.rope(&Rope { gain: query_gain.unwrap_or(rope.gain), ..rope.clone() }), k.rope(&rope));
-    let cache = layer.net.builder.cache(k, v, kv_heads, window);
-    layer.linear("attn_output", q.attend(cache, scale), x.width())
+    let y = q.attend(layer.net.builder.cache(k, v, kv_heads, window), scale);
+    layer.linear("attn_output", gate.map_or(y, |gate| y * gate.activate(Activation::Sigmoid)), x.width())
 }
 
 fn queries_keys_values<'a>(layer: &Layer<'a>, x: Rows<'a>, widths @ [q, k, v]: [usize; 3]) -> Result<[Rows<'a>; 3]> {

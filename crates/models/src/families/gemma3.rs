@@ -1,6 +1,5 @@
 //! Gemma 3: norms before and after each block, and five windowed layers to each full one, with a RoPE of their own.
 
-use vicugna_formats::Tensor;
 use vicugna_program::{Activation, Pairing, Rows};
 
 use super::Family;
@@ -73,13 +72,6 @@ fn import(import: &mut Import) -> Result<()> {
     // Unless some layer has no window, and `sliding_window` says which.
     import.set(WINDOW_PATTERN, 0u32);
     import.sliding_window(|layer| !(layer + 1).is_multiple_of(period))?;
-
-    // transformers keeps these weights less one.
-    let norms =
-        Vec::from_iter(import.checkpoint.tensors().filter(|tensor| tensor.name().ends_with("norm.weight")).cloned());
-    for norm in norms {
-        let weights = Vec::from_iter(norm.to_f32().into_iter().map(|weight| weight + 1.0));
-        import.checkpoint.insert(Tensor::from_f32(norm.name(), norm.shape(), &weights));
-    }
+    import.add_one_to_norms(|_| true);
     Ok(())
 }

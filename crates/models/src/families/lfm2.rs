@@ -29,7 +29,7 @@ const NAMES: &[(&str, &str)] = &[
 ];
 
 pub const FAMILY: Family = Family {
-    defaults: &[("lfm2", r#"{"intermediate_size": 12288, "norm_eps": 1e-5, "rope_theta": 1e6, "conv_L_cache": 3}"#)],
+    defaults: &[("lfm2", r#"{"norm_eps": 1e-5, "rope_theta": 1e6, "conv_L_cache": 3}"#)],
     rename: |name| decoder_name(name, NAMES),
     ..Family::decoder("lfm2", &["lfm2"], forward, import)
 };

@@ -9,6 +9,7 @@ mod mistral3;
 mod phi3;
 mod qwen2;
 mod qwen3;
+mod qwen35;
 mod qwen3_moe;
 
 use vicugna_program::Rows;
@@ -17,7 +18,7 @@ use crate::import::{Import, Renamed, decoder_name};
 use crate::net::Net;
 use crate::{Error, Purpose, Result};
 
-const FAMILIES: [&Family; 10] = [
+const FAMILIES: [&Family; 12] = [
     &bert::FAMILY,
     &gemma3::FAMILY,
     &granite::FAMILY,
@@ -28,6 +29,8 @@ const FAMILIES: [&Family; 10] = [
     &qwen2::FAMILY,
     &qwen3::FAMILY,
     &qwen3_moe::FAMILY,
+    &qwen35::DENSE,
+    &qwen35::MIXTURE,
 ];
 
 pub struct Family {

@@ -31,8 +31,8 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
 }
 
 fn import(import: &mut Import) -> Result<()> {
-    let share: f64 = import.config.optional(&import.rope_key("partial_rotary_factor"))?.unwrap_or(1.0);
-    import.set("rope.dimension_count", (share * f64::from(import.head_width)) as u32);
+    import.partial_rope()?;
     import.rms_norm_and_rope()?;
+    import.set("attention.sliding_window", 0u32);
     import.sliding_window(|_| true)
 }

@@ -29,7 +29,6 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
 fn import(import: &mut Import) -> Result<()> {
     import.config.refuse("norm_topk_prob", "weights of experts that do not add up to one", &["true"])?;
     import.rms_norm_and_rope()?;
-    import.set("expert_feed_forward_length", import.config.get::<u32>("moe_intermediate_size")?);
     if import.config.optional("use_sliding_window")? == Some(true) {
         import.sliding_window(|_| true)?;
     }

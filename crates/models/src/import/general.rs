@@ -76,12 +76,14 @@ fn name(folder: &Path) -> String {
 /// `tiny-llama-1B` becomes `Tiny Llama 1B`.
 fn title(name: &str) -> String {
     let capitalize = |word: &str| {
-        let mut word = word.to_owned();
         let is_version = word.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-        if !is_version && !word.contains(char::is_uppercase) && word.is_char_boundary(1) {
-            word[..1].make_ascii_uppercase();
+        if is_version || word.contains(char::is_uppercase) || !word.starts_with(char::is_alphabetic) {
+            return word.to_owned();
         }
-        word
+        let pairs = " ".chars().chain(word.chars()).zip(word.chars());
+        pairs
+            .map(|(before, letter)| if before.is_alphabetic() { letter } else { letter.to_ascii_uppercase() })
+            .collect()
     };
     name.split(['-', ' ']).filter(|word| !word.is_empty()).map(capitalize).collect::<Vec<_>>().join(" ")
 }

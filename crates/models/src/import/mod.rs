@@ -1,6 +1,7 @@
 //! A transformers folder as the checkpoint that llama.cpp's converter would make of it.
 
 mod config;
+mod delta_net;
 mod experts;
 mod general;
 mod pooling;
@@ -83,7 +84,6 @@ impl Import {
             ("block_count", layers.into()),
             ("context_length", config.get(config.spelling(&["max_position_embeddings", "max_sequence_length"]))?),
             ("embedding_length", width),
-            ("feed_forward_length", config.get("intermediate_size")?),
             ("attention.head_count", heads),
             ("attention.head_count_kv", config.optional("num_key_value_heads")?.unwrap_or(heads)),
             ("attention.key_length", head_width),
@@ -92,7 +92,23 @@ impl Import {
         ];
         let mut import = Self { config, head_width, checkpoint, family, layers: layers.into() };
         counts.into_iter().for_each(|(key, count)| import.set(key, count));
+        import.copy("intermediate_size", "feed_forward_length")?;
         Ok(import)
+    }
+
+    /// Sets a count from `config.json`, if it is there.
+    pub fn copy(&mut self, from: &str, key: &str) -> Result<()> {
+        self.config.optional::<u32>(from)?.into_iter().for_each(|count| self.set(key, count));
+        Ok(())
+    }
+
+    /// For the `chosen` norms, whose weights transformers keeps less one.
+    pub fn add_one_to_norms(&mut self, chosen: impl Fn(&str) -> bool) {
+        let norms =
+            self.checkpoint.tensors().filter(|tensor| tensor.name().ends_with("norm.weight") && chosen(tensor.name()));
+        for norm in Vec::from_iter(norms.map(|norm| tensors::mapped(norm, |weight| weight + 1.0))) {
+            self.checkpoint.insert(norm);
+        }
     }
 
     /// The settings that the decoders state alike.

@@ -129,6 +129,12 @@ fn positive(import: &Import, name: &str) -> Result<f32> {
 }
 
 impl Import {
+    pub fn partial_rope(&mut self) -> Result<()> {
+        let share: f64 = self.config.optional(&self.rope_key("partial_rotary_factor"))?.unwrap_or(1.0);
+        self.set("rope.dimension_count", (share * f64::from(self.head_width)) as u32);
+        Ok(())
+    }
+
     /// Where this folder keeps a rotary setting. `rope_scaling` comes first, since users add it to lengthen the context.
     pub fn rope_key(&self, name: &str) -> String {
         let places = ["rope_scaling.", "rope_parameters.full_attention.", "rope_parameters.", ""]

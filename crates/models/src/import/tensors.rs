@@ -3,7 +3,7 @@
 use vicugna_formats::{Checkpoint, Tensor};
 
 use super::experts::{self, NUMBER_SIGN};
-use crate::blocks::ROUTER;
+use crate::blocks::{GATES_AND_UPS, ROUTER};
 use crate::families::Family;
 use crate::{Error, Result};
 
@@ -42,6 +42,7 @@ const DECODER: Names = Names {
         ("mlp.down_proj", "ffn_down"),
         ("mlp.gate", ROUTER),
         ("mlp.experts.gate_proj", "ffn_gate_exps"),
+        ("mlp.experts.gate_up_proj", GATES_AND_UPS),
         ("mlp.experts.up_proj", "ffn_up_exps"),
         ("mlp.experts.down_proj", "ffn_down_exps"),
         ("block_sparse_moe.gate", ROUTER),
@@ -52,7 +53,7 @@ const DECODER: Names = Names {
 };
 
 /// The parts of a multimodal model that only images pass through.
-const VISION: [&str; 2] = ["vision_tower.", "multi_modal_projector."];
+const VISION: [&str; 3] = ["visual.", "vision_tower.", "multi_modal_projector."];
 
 impl Names {
     /// `own` names come before the tables'.
@@ -84,7 +85,9 @@ pub fn decoder_name(name: &str, own: &[(&'static str, &'static str)]) -> Renamed
     if is_vision || name.ends_with(".rotary_emb.inv_freq") {
         return Renamed::Dropped;
     }
-    DECODER.translate(&name.replacen("language_model.", "", 1), own)
+    // Experts that are stored together have no suffix.
+    let suffix = if name.ends_with("_proj") { ".weight" } else { "" };
+    DECODER.translate(&(name.replacen("language_model.", "", 1) + suffix), own)
 }
 
 /// Renames every tensor, and widens to `F32` those that llama.cpp needs so: vectors, convolutions and routers.
@@ -106,6 +109,10 @@ pub fn rename(stored: &Checkpoint, family: &Family) -> Result<Checkpoint> {
         }
     }
     experts::stack(&checkpoint)
+}
+
+pub fn mapped(tensor: &Tensor, change: impl Fn(f32) -> f32) -> Tensor {
+    Tensor::from_f32(tensor.name(), tensor.shape(), &Vec::from_iter(tensor.to_f32().into_iter().map(change)))
 }
 
 /// Puts the outputs of each head, `a₀ a₁ … b₀ b₁ …`, in the order `a₀ b₀ a₁ b₁ …`.

@@ -8,9 +8,23 @@ use tempfile::TempDir;
 use vicugna_formats::Checkpoint;
 
 /// The models that come with transformers' logits.
-pub const NAMES: [&str; 14] = [
-    "llama", "llama3", "mistral", "qwen2", "qwen3", "yarn", "mixtral", "qwen3moe", "gemma3", "granite", "mistral3",
-    "phi3", "phi4", "lfm2",
+pub const NAMES: [&str; 16] = [
+    "llama",
+    "llama3",
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "yarn",
+    "mixtral",
+    "qwen3moe",
+    "gemma3",
+    "granite",
+    "mistral3",
+    "phi3",
+    "phi4",
+    "lfm2",
+    "qwen35",
+    "qwen35moe",
 ];
 
 pub fn path(name: &str) -> PathBuf {

@@ -14,11 +14,17 @@ fn assert_same_tensors(ours: &Checkpoint, theirs: &Checkpoint) {
     for expected in theirs.tensors() {
         let tensor = ours.tensor(expected.name()).unwrap();
         assert_eq!((tensor.format(), tensor.shape()), (expected.format(), expected.shape()), "{expected:?}");
-        // Only the rotary divisors are computed, and their last bit can differ.
-        let slack = if expected.name() == "rope_freqs.weight" { 1e-6 } else { 0.0 };
+        // These are computed, and their last bit can differ.
+        let slack =
+            if expected.name() == "rope_freqs.weight" || expected.name().ends_with("ssm_a") { 1e-6 } else { 0.0 };
         let same = |(ours, theirs): (f32, f32)| (ours - theirs).abs() <= slack * theirs.abs();
         assert!(tensor.to_f32().into_iter().zip(expected.to_f32()).all(same), "{expected:?}");
     }
+}
+
+/// The converter joins some of dense Qwen3.5's projections, and llama.cpp reads them either way.
+fn like_the_converters() -> impl Iterator<Item = &'static str> {
+    NAMES.into_iter().filter(|&name| name != "qwen35")
 }
 
 /// The metadata but for the name, which comes from the folder's.
@@ -37,10 +43,12 @@ fn assert_same_model(name: &str, removed: &[&str], changes: Value) {
 
 #[test]
 fn tensors_and_keys_are_the_converters() {
-    for name in NAMES.into_iter().chain(["chat"]) {
+    for name in like_the_converters().chain(["chat"]) {
         let (ours, theirs) = (imported(name), converted(name));
         assert_same_tensors(&ours, &theirs);
-        for (key, value) in theirs.metadata.iter().filter(|(key, _)| !key.starts_with("tokenizer.")) {
+        // The list of recurrent layers stands in for the interval.
+        let is_compared = |key: &str| !key.starts_with("tokenizer.") && !key.ends_with("full_attention_interval");
+        for (key, value) in theirs.metadata.iter().filter(|(key, _)| is_compared(key)) {
             assert_eq!(ours.metadata.value(key), Some(value), "{key} of {name}");
         }
     }
@@ -58,7 +66,7 @@ fn no_matrix_is_copied() {
 #[test]
 fn an_import_survives_being_written() {
     let folder = tempfile::tempdir().unwrap();
-    for name in NAMES {
+    for name in like_the_converters() {
         let (file, checkpoint) = (folder.path().join(format!("{name}.gguf")), imported(name));
         gguf::write(&checkpoint, &file).unwrap();
         let written = vicugna_models::open(&file).unwrap();

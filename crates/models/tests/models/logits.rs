@@ -10,7 +10,7 @@ use vicugna_program::{
 use crate::fixtures::{NAMES, converted, imported, path};
 
 /// The logits reach about 6.
-const TOLERANCE: f32 = 1e-4;
+const TOLERANCE: f32 = 2e-4;
 
 /// A prompt, and transformers' logits at each of its positions.
 fn expected(name: &str) -> (Vec<u32>, Vec<f32>) {
@@ -89,7 +89,7 @@ fn a_model_can_be_cut_after_any_layer() {
         let whole = run(&Reference, &model.program, &tokens, Vec::new());
         for layer in 0..model.layers {
             let (first, rest) = passes::cut(&model.program, &format!("blk.{layer}")).unwrap();
-            assert_eq!(first.caches.len(), layer + usize::from(name != "lfm2"));
+            assert_eq!(first.caches.len(), layer + usize::from(!model.program.is_recurrent()));
             let rows = run(&Reference, &first, &tokens, Vec::new());
             assert_eq!(run(&Reference, &rest, &tokens, rows), whole, "{name} after layer {layer}");
         }

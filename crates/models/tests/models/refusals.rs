@@ -87,6 +87,13 @@ fn impossible_settings_are_refused_by_name() {
 }
 
 #[test]
+fn a_layer_that_only_guesses_is_passed_over() {
+    let with = |name| build_with("qwen35", |it| drop(it.insert(Tensor::from_f32(name, &[1], &[1.0]))));
+    assert_eq!(with("blk.2.nextn.enorm.weight").unwrap().layers, 2);
+    assert_refused(with("blk.3.nextn.enorm.weight"), "has no place");
+}
+
+#[test]
 fn no_value_of_any_key_panics() {
     let mut values: Vec<Value> = vec![true.into(), "".into(), vec![1u32, 2].into(), (-1i64).into()];
     values.extend([0, 1, 2, 1024, 1 << 20, u32::MAX.into(), u64::MAX].map(Value::U64));

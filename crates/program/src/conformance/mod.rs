@@ -21,7 +21,7 @@ use crate::Backend;
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 type Check = fn(&dyn Backend) -> Outcome;
 
-const CHECKS: [(&str, Check); 14] = [
+const CHECKS: [(&str, Check); 15] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
     ("experts", ops::experts),
@@ -29,6 +29,7 @@ const CHECKS: [(&str, Check); 14] = [
     ("norms, ropes and maps", ops::row_ops),
     ("attention", ops::attention),
     ("causal convolution", ops::causal_conv),
+    ("a delta net", ops::delta_net),
     ("a whole model", ops::whole_model),
     ("an encoder", ops::encoder),
     ("the same bits in any schedule", contract::schedules),

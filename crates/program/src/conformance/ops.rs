@@ -102,6 +102,12 @@ pub fn row_ops(backend: &dyn Backend) -> Outcome {
             ("gelu", on_rows(width, |_, x| (x * 5.0).activate(Activation::Gelu))?),
             ("gelu by tanh", on_rows(width, |_, x| (x * 9.0).activate(Activation::GeluTanh))?),
             ("growing rope", on_rows(width, |_, x| x.rope(&Rope { gain, ..rope(head, head / 3, Pairing::Adjacent) }))?),
+            (
+                "sigmoid",
+                on_rows(width, |_, x| {
+                    x * (x.linear(&whole.slice(0..1), None) * 9.0).activate(Activation::Sigmoid).spread(width)
+                })?,
+            ),
             ("tanh", on_rows(width, |_, x| (x * x * x * 40.0).activate(Activation::Tanh))?),
             ("adjacent rope", on_rows(width, |_, x| x.rope(&rope(head, head / 2, Pairing::Adjacent)))?),
             ("partial rope", on_rows(width, |_, x| x.rope(&rope(head, head / 3, Pairing::Halves)) * x)?),
@@ -152,6 +158,19 @@ pub fn causal_conv(backend: &dyn Backend) -> Outcome {
         let program = on_rows(width, |_, x| x.causal_conv(&weight))?;
         let what = format_args!("{taps} taps");
         compare(what, backend, &program, 9, samples.values(9 * width), CacheFormat::F32, FLOAT_TOLERANCE)?;
+    }
+    Ok(())
+}
+
+pub fn delta_net(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(10);
+    for (heads, widths) in [([1, 1], [1, 1]), ([2, 6], [13, 37]), ([1, 2], [128, 128])] {
+        let net = samples.delta_net(heads, widths);
+        let (width, [a, b]) =
+            (net.input_width(), [0; 2].map(|_| samples.matrix(Format::F32, heads[1], net.input_width())));
+        let program = on_rows(width, |_, x| x.delta_net(net, x.linear(&a, None) * 9.0, x.linear(&b, None)))?;
+        let what = format_args!("{heads:?} heads of {widths:?}");
+        compare(what, backend, &program, 40, samples.values(40 * width), CacheFormat::F32, FLOAT_TOLERANCE)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Seeded weights, inputs and models.
 
-use crate::{Activation, Builder, Gain, Pairing, Program, Projection, Rope, Route, Rows};
+use crate::{Activation, Builder, DeltaNet, Gain, Pairing, Program, Projection, Rope, Route, Rows};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use vicugna_formats::{Format, Tensor};
 
@@ -45,6 +45,15 @@ impl Samples {
         Projection::new(&Tensor::stack("experts", parts).expect("like parts"), Some(&self.vector(experts * rows)))
     }
 
+    pub fn delta_net(
+        &mut self,
+        [key_heads, value_heads]: [usize; 2],
+        [key_width, value_width]: [usize; 2],
+    ) -> DeltaNet {
+        let rates = self.values(value_heads).iter().map(|rate| -rate * rate).collect();
+        DeltaNet { key_heads, key_width, value_width, rates, biases: self.values(value_heads).into() }
+    }
+
     /// Rows of one repeated byte reach the largest and the smallest codes and scales of every block format.
     pub fn extreme_matrix(format: Format, columns: usize) -> Tensor {
         let fills = [0x00, 0xff, 0x7f, 0x80, 0x81];
@@ -81,7 +90,7 @@ pub enum Precision {
 }
 
 /// A small model with every op: full attention, windowed attention and a convolution, each followed by a gated MLP,
-/// and experts before the last. It can be cut at `layer.1` and `layer.2`.
+/// and experts and a delta net before the last. It can be cut at `layer.1` and `layer.2`.
 pub fn hybrid_model(precision: Precision) -> Program {
     let (width, formats) = match precision {
         Precision::Float => (32, &[Format::F32][..]),
@@ -103,6 +112,9 @@ pub fn hybrid_model(precision: Precision) -> Program {
         x = x + model.linear(gated, width);
         if layer == 1 {
             x = x + model.experts(x);
+            let (delta, h) = (model.samples.delta_net([1, 2], [8, width / 2]), model.norm(x, width));
+            let [mixed, a, b] = [delta.input_width(), 2, 2].map(|width| model.linear(h, width));
+            x = x + mixed.delta_net(delta, a, b);
         }
     }
     let h = model.norm(x, width);

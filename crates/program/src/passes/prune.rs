@@ -40,6 +40,7 @@ fn values_that_need_all_rows(program: &Program) -> Vec<bool> {
 }
 
 fn runs_on_all_rows(node: &Node, needs_all: &[bool]) -> bool {
-    matches!(node.op, Op::Input | Op::Embed(..) | Op::KvWrite(_) | Op::CausalConv(_))
+    matches!(node.op, Op::Input | Op::Embed(..) | Op::KvWrite(_))
+        || node.op.is_recurrent()
         || node.outputs.iter().any(|output| needs_all[output.0])
 }

@@ -1,7 +1,7 @@
 //! The arithmetic of each op, with sums in f64.
 
 use super::Matrix;
-use crate::{Activation, CacheShape, CausalConv, Expr, Finish, Linear, Norm, Projection, Rope};
+use crate::{Activation, CacheShape, CausalConv, DeltaNet, Expr, Finish, Linear, Norm, Projection, Rope};
 use vicugna_formats::Tensor;
 
 pub fn row(tensor: &Tensor, index: usize) -> Vec<f32> {
@@ -100,6 +100,7 @@ pub fn activate(activation: Activation, x: f32) -> f32 {
             x * (1.0 + (std::f32::consts::FRAC_2_PI.sqrt() * (x + 0.044_715 * x.powi(3))).tanh()) / 2.0
         }
         Activation::Tanh => x.tanh(),
+        Activation::Sigmoid => 1.0 / (1.0 + (-x).exp()),
     }
 }
 
@@ -129,6 +130,25 @@ pub fn causal_conv(conv: &CausalConv, x: &[f32], width: usize) -> Matrix {
     };
     let windows = x.windows(conv.taps * width).step_by(width);
     windows.map(|window| (0..width).map(|column| entry(window, column)).collect()).collect()
+}
+
+/// `row` is the op's three inputs, one after another. A head's matrix has a run of `key_width` for each column of values.
+pub fn delta_net(net: &DeltaNet, state: &mut [f32], row: &[f32]) -> Vec<f32> {
+    let (a, b) = row[net.input_width()..].split_at(net.value_heads());
+    let unit = |start: usize| {
+        let x = &row[start..][..net.key_width];
+        Vec::from_iter(x.iter().map(|entry| entry / (dot(x, x) as f32 + DeltaNet::EPSILON).sqrt()))
+    };
+    let entry = |(index, column): (usize, &mut [f32])| {
+        let head = index / net.value_width;
+        let [query, key, value] = net.columns(head);
+        let (query, key, value) = (unit(query), unit(key), row[value + index % net.value_width]);
+        column.iter_mut().for_each(|entry| *entry *= net.decay(head, a[head]));
+        let change = (value - dot(&key, column) as f32) * activate(Activation::Sigmoid, b[head]);
+        column.iter_mut().zip(key).for_each(|(entry, key)| *entry += key * change);
+        dot(&query, column) as f32 / (net.key_width as f32).sqrt()
+    };
+    state.chunks_mut(net.key_width).enumerate().map(entry).collect()
 }
 
 fn dot(a: &[f32], b: &[f32]) -> f64 {

@@ -4,7 +4,7 @@ mod formulas;
 
 use crate::{
     Attend, Backend, CacheFormat, Chore, Executor, Histories, Immediate, Interpreter, Limits, Node, Op, PAGE_TOKENS,
-    PageId, Program, Result, RowSet, Sequence, Step,
+    PageId, Program, Result, RowSet, Sequence, States, Step,
 };
 use half::f16;
 use std::collections::HashMap;
@@ -21,7 +21,14 @@ impl Backend for Reference {
             }
             _ => None,
         });
-        let state = State { format: limits.cache, pages: HashMap::new(), histories: histories.collect() };
+        let matrices = program.nodes.iter().filter_map(|node| {
+            let Op::DeltaNet(net) = &node.op else { return None };
+            let (size, width) =
+                (net.value_heads() * net.key_width * net.value_width, net.input_width() + 2 * net.value_heads());
+            Some((node.outputs[0].0, States::new(limits.slots, size, width)))
+        });
+        let (histories, matrices) = (histories.collect(), matrices.collect());
+        let state = State { format: limits.cache, pages: HashMap::new(), histories, matrices };
         Ok(Box::new(Immediate::new(Machine { program: program.clone(), state }, program, limits)))
     }
 }
@@ -37,8 +44,9 @@ struct State {
     format: CacheFormat,
     /// By cache and page: the key and the value of each position.
     pages: HashMap<(usize, PageId), [[Vec<f32>; 2]; PAGE_TOKENS]>,
-    /// By the convolution's output value.
+    /// By their op's output value.
     histories: HashMap<usize, Histories>,
+    matrices: HashMap<usize, States>,
 }
 
 impl Interpreter for Machine {
@@ -62,6 +70,7 @@ impl Interpreter for Machine {
 impl State {
     fn do_chore(&mut self, program: &Program, chore: Chore) {
         self.histories.values_mut().for_each(|histories| histories.do_chore(chore));
+        self.matrices.values_mut().for_each(|states| states.do_chore(chore));
         if let Chore::CopyPage { pool, from, to } = chore {
             for cache in (0..program.caches.len()).filter(|&cache| program.caches[cache].pool == pool) {
                 let page = self.pages.entry((cache, from)).or_default().clone();
@@ -89,6 +98,7 @@ impl State {
                 let entry = |row: usize, column: usize| formulas::map(expr, &|input| inputs[input][row][column]);
                 (0..inputs[0].len()).map(|row| (0..shape.width).map(|column| entry(row, column)).collect()).collect()
             }
+            Op::Spread => inputs[0].iter().map(|x| vec![x[0]; shape.width]).collect(),
             Op::Rows => {
                 let segments = step.segments(RowSet::All);
                 segments.flat_map(|(sequence, rows)| inputs[0][rows.end - sequence.wanted..rows.end].to_vec()).collect()
@@ -106,7 +116,26 @@ impl State {
             Op::CausalConv(conv) => {
                 let histories = self.histories.get_mut(&node.outputs[0].0).expect("made when compiling");
                 let segments = step.segments(RowSet::All).flat_map(|(sequence, rows)| {
-                    formulas::causal_conv(conv, histories.extend(sequence, &inputs[0][rows].concat()), shape.width)
+                    let mut joined = Vec::new();
+                    histories.extend(sequence, &inputs[0][rows].concat(), &mut joined);
+                    formulas::causal_conv(conv, &joined, shape.width)
+                });
+                segments.collect()
+            }
+            Op::DeltaNet(net) => {
+                let states = self.matrices.get_mut(&node.outputs[0].0).expect("made when compiling");
+                let segments = step.segments(RowSet::All).flat_map(|(sequence, rows)| {
+                    let rows: Matrix =
+                        rows.map(|row| inputs.iter().flat_map(|input| input[row].clone()).collect()).collect();
+                    let (state, accepted) = states.begin(sequence, &rows.concat());
+                    accepted.chunks(rows[0].len()).for_each(|row| drop(formulas::delta_net(net, state, row)));
+                    let pass = |state: &mut [f32], rows: &[Vec<f32>]| {
+                        Matrix::from_iter(rows.iter().map(|row| formulas::delta_net(net, state, row)))
+                    };
+                    let (certain, proposed) = rows.split_at(sequence.rows - sequence.proposed);
+                    let mut results = pass(state, certain);
+                    results.extend(pass(&mut state.to_vec(), proposed));
+                    results
                 });
                 segments.collect()
             }

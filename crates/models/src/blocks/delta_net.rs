@@ -1,0 +1,46 @@
+//! Gated DeltaNet (Yang et al., 2024): a short convolution, then a memory of fixed size in place of attention.
+
+use vicugna_program::{Activation, DeltaNet, Rows};
+
+use crate::Result;
+use crate::net::{Layer, MAX_WIDTH};
+
+/// Of heads, of a head's width, and of a convolution's taps.
+const MOST: usize = 1024;
+
+pub fn gated_delta_net<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
+    let settings = layer.net.settings;
+    let (heads, inner) = (settings.count("ssm.time_step_rank", MOST)?, settings.count("ssm.inner_size", MAX_WIDTH)?);
+    let per_head = |name| layer.net.tensor(&layer.full(name), &[heads]).map(|tensor| tensor.to_f32().into());
+    let rule = DeltaNet {
+        key_heads: settings.count("ssm.group_count", heads)?,
+        key_width: settings.count("ssm.state_size", MOST)?,
+        value_width: inner / heads,
+        rates: per_head("ssm_a")?,
+        biases: per_head("ssm_dt.bias")?,
+    };
+    let (width, value_width) = (rule.input_width(), rule.value_width);
+    let [mixed, gate] = joined_or_apart(layer, "attn_qkv_gate", [("attn_qkv", width), ("attn_gate", inner)], x)?;
+    let [b, a] = joined_or_apart(layer, "ssm_beta_alpha", [("ssm_beta", heads), ("ssm_alpha", heads)], x)?;
+    let taps = layer.weight("ssm_conv1d", &[width, settings.count("ssm.conv_kernel", MOST)?])?;
+
+    let y = mixed.causal_conv(taps).activate(Activation::Silu).delta_net(rule, a, b);
+    layer.linear(
+        "ssm_out",
+        layer.rms_norm_heads("ssm_norm", y, value_width)? * gate.activate(Activation::Silu),
+        x.width(),
+    )
+}
+
+/// Newer files store two projections as one tensor.
+fn joined_or_apart<'a>(
+    layer: &Layer<'a>,
+    joined: &str,
+    [first, second]: [(&str, usize); 2],
+    x: Rows<'a>,
+) -> Result<[Rows<'a>; 2]> {
+    if layer.has(joined) {
+        return layer.linears(joined, x, [first.1, second.1]);
+    }
+    Ok([layer.linear(first.0, x, first.1)?, layer.linear(second.0, x, second.1)?])
+}
