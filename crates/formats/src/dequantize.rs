@@ -3,7 +3,7 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use crate::{Format, IQ4_VALUES};
+use crate::{FP4_VALUES, Format, IQ4_VALUES, fp4_factor};
 
 impl Format {
     /// Decodes whole blocks into `out`.
@@ -28,6 +28,7 @@ impl Format {
             Self::Q6_K => each(bytes, out, q6_k),
             Self::IQ4_NL => each(bytes, out, iq4_nl),
             Self::IQ4_XS => each(bytes, out, iq4_xs),
+            Self::MXFP4 => each(bytes, out, mxfp4),
         }
     }
 }
@@ -172,4 +173,8 @@ fn iq4_xs(block: &[u8; 136], out: &mut [f32; 256]) {
     let scales = join(fields::<4, 1, 8>(&block[4..8]), fields::<2, 1, 8>(&block[2..4]), 4);
     let scales = scales.map(centered(half_at(block, 0), 32.0));
     groups::<32, _>(&fields::<4, 16, 256>(&block[8..]), out, |g| nonlinear(scales[g]));
+}
+
+fn mxfp4(block: &[u8; 17], out: &mut [f32; 32]) {
+    *out = nibbles(&block[1..]).map(|code| fp4_factor(block[0]) * f32::from(FP4_VALUES[usize::from(code)]));
 }

@@ -8,6 +8,14 @@ use crate::{Error, Result};
 /// The levels that the 4-bit codes of `IQ4_NL` and `IQ4_XS` stand for.
 pub const IQ4_VALUES: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 
+/// Twice the levels of `MXFP4`'s codes, which makes them whole.
+pub const FP4_VALUES: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+
+/// The factor for [`FP4_VALUES`]: `2^(exponent - 128)`.
+pub fn fp4_factor(exponent: u8) -> f32 {
+    f32::from_bits(if exponent < 2 { 1 << (21 + exponent) } else { u32::from(exponent - 1) << 23 })
+}
+
 /// How a row of weights is stored: as a run of blocks, laid out as in ggml.
 ///
 /// Each variant gives its weight `w` and the fields of a block in order. `d` and `m` are `f16`.
@@ -41,20 +49,22 @@ pub enum Format {
     IQ4_NL,
     /// `w = d (scale - 32) IQ4_VALUES[q]` in groups of 32: `d`, 6 bytes of scales, 128 of nibbles.
     IQ4_XS,
+    /// `w = 2^(e - 128) FP4_VALUES[q]`: the byte `e`, 16 bytes of nibbles.
+    MXFP4,
 }
 
 impl Format {
     /// Every format.
-    pub const ALL: [Self; 15] = {
+    pub const ALL: [Self; 16] = {
         use Format::*;
-        [F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS]
+        [F32, F16, BF16, Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4]
     };
 
     /// The number of weights in a block. A row holds a whole number of blocks.
     pub const fn block_len(self) -> usize {
         match self {
             Self::F32 | Self::F16 | Self::BF16 => 1,
-            Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 | Self::Q8_0 | Self::IQ4_NL => 32,
+            Self::Q4_0 | Self::Q4_1 | Self::Q5_0 | Self::Q5_1 | Self::Q8_0 | Self::IQ4_NL | Self::MXFP4 => 32,
             Self::Q2_K | Self::Q3_K | Self::Q4_K | Self::Q5_K | Self::Q6_K | Self::IQ4_XS => 256,
         }
     }
@@ -75,6 +85,7 @@ impl Format {
             Self::Q5_K => 176,
             Self::Q6_K => 210,
             Self::IQ4_XS => 136,
+            Self::MXFP4 => 17,
         }
     }
 

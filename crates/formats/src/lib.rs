@@ -33,7 +33,7 @@ mod value;
 
 pub use checkpoint::Checkpoint;
 pub use error::{Error, Fault, Result, Unstorable};
-pub use format::{Format, IQ4_VALUES};
+pub use format::{FP4_VALUES, Format, IQ4_VALUES, fp4_factor};
 pub use metadata::{FromValue, Metadata};
 pub use pending::PendingFile;
 pub use tensor::Tensor;

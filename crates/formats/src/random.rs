@@ -40,6 +40,10 @@ impl Format {
             Self::Q6_K => (208, 1370.0, None),
             Self::IQ4_NL => (0, 68.0, None),
             Self::IQ4_XS => (0, 1260.0, None),
+            Self::MXFP4 => {
+                block.fill_with(|| random.next() as u8);
+                return block[0] = 120 + block[0] % 3;
+            }
         };
         for bytes in block.chunks_mut(8) {
             bytes.copy_from_slice(&random.next().to_le_bytes()[..bytes.len()]);

@@ -3,7 +3,7 @@
 
 use super::layout::{Block, Layout, Plane, each_byte};
 use crate::isa::{Floats, Isa, Words};
-use vicugna_formats::{Format, IQ4_VALUES};
+use vicugna_formats::{FP4_VALUES, Format, IQ4_VALUES};
 
 /// Work that is generic over the format.
 pub trait WithLayout {
@@ -138,10 +138,27 @@ layouts! {
             less_32(scales)
         });
     }
+    MXFP4 {
+        const ZERO: i32 = 12;
+        const HAS_EXPONENT: bool = true;
+        unpack!(codes = |block, step| block.field(0, 4, 4, step).look_up(FP4_LEVELS));
+        unpack!(factors = |block| {
+            [((Words(block.isa, block.vectors[8]) << (16 - 16 * block.side)) & 0xffff_0000).as_floats(); 2]
+        });
+    }
 }
 
-const IQ4_LEVELS: [u8; 16] =
-    (bytemuck::must_cast::<_, u128>(IQ4_VALUES) ^ u128::from_ne_bytes([128; 16])).to_ne_bytes();
+const IQ4_LEVELS: [u8; 16] = codes_of::<IQ4_NL>(IQ4_VALUES);
+const FP4_LEVELS: [u8; 16] = codes_of::<MXFP4>(FP4_VALUES);
+
+const fn codes_of<L: Layout>(levels: [i8; 16]) -> [u8; 16] {
+    let (mut codes, mut index) = ([0; 16], 0);
+    while index < 16 {
+        codes[index] = (levels[index] as i32 + L::ZERO) as u8;
+        index += 1;
+    }
+    codes
+}
 
 #[inline(always)]
 fn with_negated_offset<I: Isa>(halves: Words<I>) -> [Floats<I>; 2] {

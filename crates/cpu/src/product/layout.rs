@@ -26,13 +26,15 @@ pub trait Layout: 'static {
     const RUN: usize = if Self::FULL_BYTES { 2 } else { Self::GROUP };
     /// Where a block has an f16 that fills no word. It is first or last, and is stored after the words.
     const LONE_HALF: Option<usize> = None;
+    /// Whether a block starts with a byte for a power of two. After the words, a lane has both sides' as bf16.
+    const HAS_EXPONENT: bool = false;
     /// Where the bits of the codes lie, lowest first.
     const PLANES: &[Plane] = &[];
 
     const BLOCK_LEN: usize = if Self::FORMAT.is_quantized() { Self::FORMAT.block_len() } else { 8 };
     const BLOCK_BYTES: usize = Self::FORMAT.row_bytes(Self::BLOCK_LEN);
     const BLOCK_STEPS: usize = if Self::FORMAT.is_quantized() { Self::BLOCK_LEN / 4 } else { 8 };
-    const BLOCK_VECTORS: usize = Self::BLOCK_BYTES / 2;
+    const BLOCK_VECTORS: usize = Self::BLOCK_BYTES.div_ceil(2);
     const CHUNK_BLOCKS: usize = CHUNK_STEPS / Self::BLOCK_STEPS;
     const HAS_SCALES: bool = Self::BLOCK_STEPS == CHUNK_STEPS;
 

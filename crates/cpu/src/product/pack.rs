@@ -4,7 +4,7 @@ use super::grid::unroll;
 use super::layout::{Block, Layout, Plane};
 use crate::isa::{Isa, MOST_LANES, Words};
 use crate::memory::{CACHE_LINE, prefetch};
-use vicugna_formats::Tensor;
+use vicugna_formats::{Tensor, fp4_factor};
 
 pub fn panel_vectors<L: Layout>(columns: usize) -> usize {
     columns.div_ceil(L::BLOCK_LEN) * L::BLOCK_VECTORS
@@ -33,7 +33,8 @@ pub fn pack<I: Isa, L: Layout>(isa: I, tensor: &Tensor, first_row: usize, panels
 }
 
 fn pack_blocks<I: Isa, L: Layout>(isa: I, rows: &[&[u8]; 2 * MOST_LANES], panel: &mut [I::Vector]) {
-    let (words, first_word) = (L::BLOCK_BYTES / 4, if L::LONE_HALF == Some(0) { 2 } else { 0 });
+    let (words, first_word) =
+        (L::BLOCK_BYTES / 4, if L::LONE_HALF == Some(0) { 2 } else { usize::from(L::HAS_EXPONENT) });
     let (block_bytes, panel_bytes) = (L::BLOCK_VECTORS * size_of::<I::Vector>(), size_of_val(panel));
     isa.run(
         #[inline(always)]
@@ -54,6 +55,14 @@ fn pack_blocks<I: Isa, L: Layout>(isa: I, rows: &[&[u8]; 2 * MOST_LANES], panel:
                     unroll!(plane < L::PLANES.len() => {
                         regroup(isa, L::PLANES[plane], block, side);
                     });
+                }
+                if L::HAS_EXPONENT {
+                    let factor = |row: usize| fp4_factor(rows[row][start]).to_bits();
+                    let lanes = bytemuck::cast_slice_mut::<_, u32>(&mut block[2 * words..]);
+                    lanes
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(lane, both)| *both = factor(lane) >> 16 | factor(I::LANES + lane));
                 }
                 if let Some(at) = L::LONE_HALF {
                     for (half, row) in bytemuck::bytes_of_mut(&mut block[2 * words]).chunks_exact_mut(2).zip(rows) {

@@ -9,7 +9,7 @@ use crate::Format;
 pub struct TensorType(pub u32);
 
 /// Types that we can name and measure but not compute with: number, name, weights in a block, bytes in a block.
-const UNSUPPORTED: [(u32, &str, usize, usize); 21] = [
+const UNSUPPORTED: [(u32, &str, usize, usize); 20] = [
     (9, "Q8_1", 32, 36),
     (15, "Q8_K", 256, 292),
     (16, "IQ2_XXS", 256, 66),
@@ -26,7 +26,6 @@ const UNSUPPORTED: [(u32, &str, usize, usize); 21] = [
     (29, "IQ1_M", 256, 56),
     (34, "TQ1_0", 256, 54),
     (35, "TQ2_0", 256, 66),
-    (39, "MXFP4", 32, 17),
     (40, "NVFP4", 64, 36),
     (41, "Q1_0", 128, 18),
     (42, "Q2_0", 64, 18),
@@ -70,6 +69,7 @@ impl From<Format> for TensorType {
             Format::IQ4_NL => 20,
             Format::IQ4_XS => 23,
             Format::BF16 => 30,
+            Format::MXFP4 => 39,
         })
     }
 }

@@ -61,7 +61,10 @@ impl Samples {
             let mut block = vec![fill; format.block_bytes()];
             // A fill of ones makes the f16 fields NaN, so find them by their effect and give them a small value.
             let mut values = vec![0.0; format.block_len()];
-            for field in (0..block.len()).step_by(2) {
+            if format == Format::MXFP4 {
+                block[0] = 121;
+            }
+            for field in (0..block.len() - 1).step_by(2) {
                 let mut probe = vec![0x11; block.len()];
                 probe[field..field + 2].copy_from_slice(&half::f16::NAN.to_le_bytes());
                 format.dequantize(&probe, &mut values);

@@ -38,30 +38,75 @@ const TEKKEN: &str = concat!(
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*",
     r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
 );
+const GPT4O: &str = concat!(
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+);
+const DEEPSEEK3: [&str; 3] = [
+    r"\p{N}{1,3}",
+    "[\u{4E00}-\u{9FA5}\u{3040}-\u{309F}\u{30A0}-\u{30FF}]+",
+    concat!(
+        r##"[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"##,
+        "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
+    ),
+];
+const BLOOM: &str = r" ?[^(\s|.,!?…。，、।۔،)]+";
 const IDEOGRAPHS: &str = "[\u{4E00}-\u{9FA5}\u{0800}-\u{4E00}\u{AC00}-\u{D7FF}]+";
 
 const PLAIN: Rule = Rule { names: &[], patterns: &[], ignores_merges: false, adds_bos: false, composes: false };
 
 pub const RULES: &[Rule] = &[
     Rule { names: &["default"], patterns: &[r"[\p{P}\$\+<=>\^~\|]+", GPT2, DIGITS, "[0-9][0-9][0-9]"], ..PLAIN },
-    Rule { names: &["gpt-2", "phi-2", "gigachat", "mellum", "exaone4"], patterns: &[GPT2], ..PLAIN },
+    Rule {
+        names: &[
+            "gpt-2",
+            "phi-2",
+            "gigachat",
+            "mellum",
+            "exaone4",
+            "a.x-4.0",
+            "modern-bert",
+            "jais",
+            "trillion",
+            "granite-docling",
+            "jina-es",
+            "jina-de",
+            "jina-v2-es",
+            "jina-v2-de",
+        ],
+        patterns: &[GPT2],
+        ..PLAIN
+    },
     Rule { names: &["olmo", "mpt"], patterns: &[GPT2], composes: true, ..PLAIN },
     Rule {
-        names: &["smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b"],
+        names: &["smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b", "mellum2"],
         patterns: &[DIGIT, GPT2],
         ..PLAIN
     },
     Rule {
-        names: &["llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "lfm2"],
+        names: &["llama-bpe", "llama3", "llama-v3", "falcon3", "falcon-h1", "lfm2", "midm-2.0", "jina-v5-nano"],
         patterns: &[LLAMA3],
         ignores_merges: true,
         adds_bos: true,
         ..PLAIN
     },
-    Rule { names: &["smaug-bpe", "dbrx"], patterns: &[LLAMA3], ..PLAIN },
+    Rule { names: &["smaug-bpe", "dbrx", "chatglm-bpe"], patterns: &[LLAMA3], ..PLAIN },
+    Rule { names: &["glm4", "glm5"], patterns: &[LLAMA3], ignores_merges: true, ..PLAIN },
     Rule { names: &["qwen2", "deepseek-r1-qwen"], patterns: &[QWEN2], composes: true, ..PLAIN },
+    Rule {
+        names: &["stablelm2", "hunyuan", "solar-open", "megrez", "grok-2", "kormo", "f2llmv2", "domyn-edge"],
+        patterns: &[QWEN2],
+        ..PLAIN
+    },
+    Rule { names: &["laguna"], patterns: &[r"[^\n]+|[\n]+", QWEN2], ..PLAIN },
     Rule { names: &["qwen35"], patterns: &[QWEN35], composes: true, ..PLAIN },
     Rule { names: &["tekken", "pixtral"], patterns: &[TEKKEN], ignores_merges: true, adds_bos: true, ..PLAIN },
+    Rule { names: &["gpt-4o", "llama4", "kanana2", "talkie", "minimax-m2"], patterns: &[GPT4O], ..PLAIN },
+    Rule { names: &["granite-embed-multi-97m", "inkling2"], patterns: &[GPT4O], ignores_merges: true, ..PLAIN },
+    Rule { names: &["bloom", "poro-chat", "gpt3-finnish"], patterns: &[BLOOM], ..PLAIN },
+    Rule { names: &["viking"], patterns: &[BLOOM, DIGIT], ..PLAIN },
+    Rule { names: &["deepseek-v3", "hunyuan-dense", "joyai-llm", "hy_v4"], patterns: &DEEPSEEK3, ..PLAIN },
     Rule { names: &["deepseek-coder"], patterns: &[r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", IDEOGRAPHS, DIGIT], ..PLAIN },
     Rule { names: &["falcon"], patterns: &[r"[\p{P}\$\+<=>\^~\|`]+", GPT2, "[0-9][0-9][0-9]"], ..PLAIN },
 ];

@@ -40,3 +40,17 @@ fn the_end_of_a_turn_ends_a_reply_as_eos_does() {
         assert_eq!(tokenizer.end_tokens(), ["</s>", "<|im_end|>"].map(|name| tokenizer.id(name).unwrap()));
     }
 }
+
+#[test]
+fn every_split_rule_cuts_as_llama_cpp_does() {
+    let file = gguf::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/splits.gguf")).unwrap().metadata;
+    let rules = Vec::from_iter(file.iter().filter_map(|(key, _)| key.strip_prefix("expected.")));
+    let differs = |rule: &&&str| {
+        let mut metadata = file.clone();
+        metadata.insert("tokenizer.ggml.pre", **rule);
+        let ids = Tokenizer::from_metadata(&metadata).unwrap().encode(file.get("text").unwrap(), Encoding::PLAIN);
+        ids != file.get::<Vec<u32>>(&format!("expected.{rule}")).unwrap()
+    };
+    assert!(rules.len() > 60);
+    assert_eq!(Vec::from_iter(rules.iter().filter(differs)), [&""; 0]);
+}

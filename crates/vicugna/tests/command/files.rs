@@ -45,15 +45,15 @@ fn every_command_names_a_damaged_file_and_the_cause() {
 #[test]
 fn an_unsupported_type_is_named_and_can_be_inspected() {
     const NAME: &[u8] = b"blk.1.ffn_up.weight";
-    const MXFP4: u32 = 39;
+    const Q8_1: u32 = 9;
     let (folder, mut bytes) = (Folder::new(), fs::read(CHAT).unwrap());
     // The name is followed by the number of dimensions, two sizes and the type.
     let at = bytes.windows(NAME.len()).position(|window| window == NAME).unwrap() + NAME.len() + 4 + 16;
-    bytes[at..at + 4].copy_from_slice(&MXFP4.to_le_bytes());
+    bytes[at..at + 4].copy_from_slice(&Q8_1.to_le_bytes());
     let file = folder.write("mixed.gguf", bytes);
-    vicugna(&["run", &file, "-p", SKY]).fails(1, &["blk.1.ffn_up.weight", "MXFP4"]);
+    vicugna(&["run", &file, "-p", SKY]).fails(1, &["blk.1.ffn_up.weight", "Q8_1"]);
     let summary = vicugna(&["inspect", &file]).stdout();
-    assert!(summary.contains("no: ") && summary.contains("\nMXFP4 "), "{summary}");
+    assert!(summary.contains("no: ") && summary.contains("\nQ8_1 "), "{summary}");
 }
 
 #[test]
