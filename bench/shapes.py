@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-
 DELTA_WIDTH = 128
 TAPS = 4
 

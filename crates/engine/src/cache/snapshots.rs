@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use vicugna_program::{Chore, PAGE_TOKENS, Program};
 
-const BUDGET_BYTES: usize = 1 << 30;
+const MOST_BYTES: usize = 1 << 30;
 /// A template may end a chat's prompt in a way that its next turn does not repeat, as with `<think>`.
 const UNSURE_TOKENS: usize = 8;
 
 /// The slots that an engine keeps for snapshots, besides those of its jobs.
 pub fn snapshot_slots(program: &Program) -> usize {
-    BUDGET_BYTES.checked_div(program.state_bytes()).map_or(0, |count| count.clamp(4, 64))
+    let weights: usize = program.matrices().map(|matrix| matrix.byte_len()).sum();
+    MOST_BYTES.min(weights / 4).checked_div(program.state_bytes()).map_or(0, |count| count.clamp(4, 64))
 }
 
 pub struct Snapshots {

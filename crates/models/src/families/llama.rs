@@ -6,7 +6,7 @@ use super::Family;
 use crate::Result;
 use crate::blocks::{Attention, EXPERTS, attention, gated_mlp, mixture, sliding_window};
 use crate::import::Import;
-use crate::net::Net;
+use crate::net::{Layer, Net};
 
 pub const FAMILY: Family = Family {
     defaults: &[("mixtral", r#"{"rms_norm_eps": 1e-5, "rope_theta": 1e6, "sliding_window": null}"#)],
@@ -15,8 +15,16 @@ pub const FAMILY: Family = Family {
 };
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
-    let base = Attention::read(net, Pairing::Adjacent)?;
-    let feed_forward = if net.settings.optional(EXPERTS)?.unwrap_or(0u32) > 0 { mixture } else { gated_mlp };
+    let is_mixture = net.settings.optional(EXPERTS)?.unwrap_or(0u32) > 0;
+    decoder(net, Attention::read(net, Pairing::Adjacent)?, if is_mixture { mixture } else { gated_mlp })
+}
+
+/// Llama's layers, which other families take with their own attention.
+pub fn decoder<'a>(
+    net: &'a Net<'a>,
+    base: Attention,
+    feed_forward: fn(&Layer<'a>, Activation, Rows<'a>) -> Result<Rows<'a>>,
+) -> Result<Rows<'a>> {
     let mut x = net.embed()?;
     for layer in net.layers() {
         let h = layer.rms_norm("attn_norm", x)?;

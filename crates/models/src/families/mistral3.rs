@@ -1,10 +1,10 @@
 //! Mistral 3: Llama with YaRN, and with queries that lengthen as the text outgrows the original context.
 
-use vicugna_program::{Activation, Gain, Pairing, Rows};
+use vicugna_program::{Gain, Pairing, Rows};
 
 use super::{Family, llama};
 use crate::Result;
-use crate::blocks::{Attention, attention, gated_mlp, rope, sliding_window};
+use crate::blocks::{Attention, gated_mlp, rope};
 use crate::import::Import;
 use crate::net::Net;
 
@@ -21,14 +21,7 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
     let mut base = Attention::read(net, Pairing::Adjacent)?;
     let period = rope::original_context(net.settings)?;
     base.query_gain = net.settings.factor(GROWTH)?.map(|growth| Gain { growth, period, ..base.rope.gain });
-    let mut x = net.embed()?;
-    for layer in net.layers() {
-        let h = layer.rms_norm("attn_norm", x)?;
-        x = x + attention(&layer, Attention { window: sliding_window(&layer)?, ..base.clone() }, h)?;
-        let h = layer.rms_norm("ffn_norm", x)?;
-        x = layer.output(x + gated_mlp(&layer, Activation::Silu, h)?);
-    }
-    net.unembed(net.rms_norm("output_norm", x)?)
+    llama::decoder(net, base, gated_mlp)
 }
 
 fn import(import: &mut Import) -> Result<()> {

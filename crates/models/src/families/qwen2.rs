@@ -1,10 +1,10 @@
 //! Qwen1.5, Qwen2 and Qwen2.5: biases on queries, keys and values, and optionally a window in the upper layers.
 
-use vicugna_program::{Activation, Pairing, Rows};
+use vicugna_program::{Pairing, Rows};
 
-use super::Family;
+use super::{Family, llama};
 use crate::Result;
-use crate::blocks::{Attention, attention, gated_mlp, sliding_window};
+use crate::blocks::{Attention, gated_mlp};
 use crate::import::Import;
 use crate::net::Net;
 
@@ -12,14 +12,7 @@ pub const FAMILY: Family = Family::decoder("qwen2", &["qwen2"], forward, import)
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
     let base = Attention::read(net, Pairing::Halves)?;
-    let mut x = net.embed()?;
-    for layer in net.layers() {
-        let h = layer.rms_norm("attn_norm", x)?;
-        x = x + attention(&layer, Attention { window: sliding_window(&layer)?, ..base.clone() }, h)?;
-        let h = layer.rms_norm("ffn_norm", x)?;
-        x = layer.output(x + gated_mlp(&layer, Activation::Silu, h)?);
-    }
-    net.unembed(net.rms_norm("output_norm", x)?)
+    llama::decoder(net, base, gated_mlp)
 }
 
 pub fn import(import: &mut Import) -> Result<()> {

@@ -1,10 +1,10 @@
 //! Qwen3 MoE: Qwen3 with many small experts in every layer.
 
-use vicugna_program::{Activation, Pairing, Rows};
+use vicugna_program::{Pairing, Rows};
 
-use super::Family;
+use super::{Family, llama};
 use crate::Result;
-use crate::blocks::{Attention, EXPERTS, attention, mixture, sliding_window};
+use crate::blocks::{Attention, EXPERTS, mixture};
 use crate::import::Import;
 use crate::net::Net;
 
@@ -16,14 +16,7 @@ pub const FAMILY: Family = Family {
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
     let base = Attention { qk_norm: true, ..Attention::read(net, Pairing::Halves)? };
-    let mut x = net.embed()?;
-    for layer in net.layers() {
-        let h = layer.rms_norm("attn_norm", x)?;
-        x = x + attention(&layer, Attention { window: sliding_window(&layer)?, ..base.clone() }, h)?;
-        let h = layer.rms_norm("ffn_norm", x)?;
-        x = layer.output(x + mixture(&layer, Activation::Silu, h)?);
-    }
-    net.unembed(net.rms_norm("output_norm", x)?)
+    llama::decoder(net, base, mixture)
 }
 
 fn import(import: &mut Import) -> Result<()> {
