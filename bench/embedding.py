@@ -31,7 +31,7 @@ def report(files: list[ModelFile], models: Models, vicugna: Path, threads: int, 
         ]
         columns = ["Texts in a request", "Vicugna", "llama-server", "To llama-server", "Least cosine", "llama-server's"]
         with ExitStack() as servers:
-            commands = [[vicugna, "serve", *flags], *([*peer, *setting] for setting in settings)]
+            commands: list[list[Argument]] = [[vicugna, "serve", *flags], *([*peer, *setting] for setting in settings)]
             ports = [servers.enter_context(server(*command)).port for command in commands]
             table = Table(f"Sentences per second, {file}", *columns)
             for size in [SENTENCES, 32, 1]:
