@@ -3,7 +3,7 @@
 use super::kernel::{BAND, Sums};
 use super::weights::Matrix;
 use crate::isa::{Floats, Isa};
-use crate::memory::{CACHE_LINE, padded, prefetch};
+use crate::memory::{CACHE_LINE, Memory, padded, prefetch};
 use crate::pool::Disjoint;
 use crate::rowwise::activate;
 use std::ops::Range;
@@ -17,7 +17,7 @@ pub fn finish<I: Isa>(
     isa: I,
     finish: Finish,
     matrices: &[Matrix<I>],
-    sums: &[Vec<Sums<I>>; 2],
+    sums: &[Memory<Sums<I>>; 2],
     (rows, columns): (&[usize], Range<usize>),
     output: &Disjoint<f32>,
 ) {

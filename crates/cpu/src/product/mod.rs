@@ -23,7 +23,6 @@ use crate::memory::Memory;
 use crate::pool::{Disjoint, Pool};
 use crate::rowwise;
 use activations::{Record, Rounding};
-use bytemuck::Zeroable;
 use finish::finish;
 use groups::Groups;
 use kernel::{BAND, Operands, Sums};
@@ -59,16 +58,17 @@ pub struct Multiplier<I: Isa> {
 struct Scratch<I: Isa> {
     normed: Vec<f32>,
     panels: Vec<I::Vector>,
-    unpacked: Vec<Unpacked<I>>,
+    /// This and the sums start at a page. Left to the allocator, their place moves a prompt's speed by a tenth.
+    unpacked: Memory<Unpacked<I>>,
     /// A band's panels, for each of two matrices.
-    sums: [Vec<Sums<I>>; 2],
+    sums: [Memory<Sums<I>>; 2],
 }
 
 impl<I: Isa> Scratch<I> {
-    fn new() -> Self {
-        let (panels, zeros) = (BAND / (2 * I::LANES), Zeroable::zeroed());
-        let sums = std::array::from_fn(|_| vec![[zeros; _]; panels]);
-        Self { normed: Vec::new(), panels: Vec::new(), unpacked: vec![[zeros; _]; panels], sums }
+    fn new() -> Result<Self> {
+        let (panels, purpose) = (BAND / (2 * I::LANES), "a thread's products");
+        let sums = [Memory::new(panels, purpose)?, Memory::new(panels, purpose)?];
+        Ok(Self { normed: Vec::new(), panels: Vec::new(), unpacked: Memory::new(panels, purpose)?, sums })
     }
 }
 
@@ -91,7 +91,7 @@ impl<I: Isa> Multiplier<I> {
     pub fn new(isa: I, pool: &mut Pool, products: Vec<&mut Product<I>>, rows: usize, repack: bool) -> Result<Self> {
         let chunks = products.iter().map(|product| product.chunks * product.used).max().unwrap_or(0);
         let records = Memory::new(chunks.saturating_mul(rows), "rounded activations")?;
-        let scratch = (0..pool.threads()).map(|_| Scratch::new()).collect();
+        let scratch = (0..pool.threads()).map(|_| Scratch::new()).collect::<Result<_>>()?;
         let matrices = products.into_iter().flat_map(|product| &mut product.matrices).filter(|_| repack);
         Ok(Self {
             isa,
