@@ -166,6 +166,23 @@ impl<'a> Layer<'a> {
         }))
     }
 
+    /// Projections, each with its name and width, that some files store as the one tensor `joined`.
+    pub fn joined_or_apart<const N: usize>(
+        &self,
+        joined: &str,
+        apart: [(&str, usize); N],
+        x: Rows<'a>,
+    ) -> Result<[Rows<'a>; N]> {
+        if self.has(joined) {
+            return self.linears(joined, x, apart.map(|(_, width)| width));
+        }
+        let mut results = [x; N];
+        for (result, (name, width)) in results.iter_mut().zip(apart) {
+            *result = self.linear(name, x, width)?;
+        }
+        Ok(results)
+    }
+
     /// `shape` is `[experts, output width, input width]`.
     pub fn experts(&self, name: &str, shape: [usize; 3]) -> Result<Projection> {
         Ok(Projection::new(self.weight(name, &shape)?, self.net.optional(&(self.full(name) + ".bias"), &shape[..2])?))

@@ -19,7 +19,7 @@ const FORM: &str = "MODEL [OUTPUT] TYPE [THREADS]";
 #[derive(Args)]
 #[command(override_usage = format!("vicugna quantize [OPTIONS] {FORM}"))]
 pub struct Quantize {
-    /// A GGUF file, a safetensors folder, or owner/repo[:quant] on the Hugging Face hub
+    /// A GGUF file, a safetensors folder, or owner/repo[@revision][:quant] on the Hugging Face hub
     model: OsString,
     #[arg(value_name = "[OUTPUT] TYPE [THREADS]", required = true)]
     #[arg(help = format!(

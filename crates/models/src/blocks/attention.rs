@@ -104,11 +104,8 @@ pub fn attention<'a>(layer: &Layer<'a>, options: Attention, x: Rows<'a>) -> Resu
     layer.linear("attn_output", gate.map_or(y, |gate| y * gate.activate(Activation::Sigmoid)), x.width())
 }
 
-fn queries_keys_values<'a>(layer: &Layer<'a>, x: Rows<'a>, widths @ [q, k, v]: [usize; 3]) -> Result<[Rows<'a>; 3]> {
-    if layer.has("attn_qkv") {
-        return layer.linears("attn_qkv", x, widths);
-    }
-    Ok([layer.linear("attn_q", x, q)?, layer.linear("attn_k", x, k)?, layer.linear("attn_v", x, v)?])
+fn queries_keys_values<'a>(layer: &Layer<'a>, x: Rows<'a>, [q, k, v]: [usize; 3]) -> Result<[Rows<'a>; 3]> {
+    layer.joined_or_apart("attn_qkv", [("attn_q", q), ("attn_k", k), ("attn_v", v)], x)
 }
 
 /// Every token sees the whole text. Positions are in the embeddings.

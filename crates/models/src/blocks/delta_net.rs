@@ -20,8 +20,8 @@ pub fn gated_delta_net<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
         biases: per_head("ssm_dt.bias")?,
     };
     let (width, value_width) = (rule.input_width(), rule.value_width);
-    let [mixed, gate] = joined_or_apart(layer, "attn_qkv_gate", [("attn_qkv", width), ("attn_gate", inner)], x)?;
-    let [b, a] = joined_or_apart(layer, "ssm_beta_alpha", [("ssm_beta", heads), ("ssm_alpha", heads)], x)?;
+    let [mixed, gate] = layer.joined_or_apart("attn_qkv_gate", [("attn_qkv", width), ("attn_gate", inner)], x)?;
+    let [b, a] = layer.joined_or_apart("ssm_beta_alpha", [("ssm_beta", heads), ("ssm_alpha", heads)], x)?;
     let taps = layer.weight("ssm_conv1d", &[width, settings.count("ssm.conv_kernel", MOST)?])?;
 
     let y = mixed.causal_conv(taps).activate(Activation::Silu).delta_net(rule, a, b);
@@ -30,17 +30,4 @@ pub fn gated_delta_net<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
         layer.rms_norm_heads("ssm_norm", y, value_width)? * gate.activate(Activation::Silu),
         x.width(),
     )
-}
-
-/// Newer files store two projections as one tensor.
-fn joined_or_apart<'a>(
-    layer: &Layer<'a>,
-    joined: &str,
-    [first, second]: [(&str, usize); 2],
-    x: Rows<'a>,
-) -> Result<[Rows<'a>; 2]> {
-    if layer.has(joined) {
-        return layer.linears(joined, x, [first.1, second.1]);
-    }
-    Ok([layer.linear(first.0, x, first.1)?, layer.linear(second.0, x, second.1)?])
 }

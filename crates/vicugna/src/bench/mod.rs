@@ -34,7 +34,7 @@ use timer::Timer;
 /// `vicugna bench compare A.json B.json` compares two reports of -o json or jsonl, its own or llama-bench's.
 #[derive(Args)]
 pub struct Bench {
-    /// GGUF files, safetensors folders, or owner/repo[:quant] on the Hugging Face hub
+    /// GGUF files, safetensors folders, or owner/repo[@revision][:quant] on the Hugging Face hub
     #[arg(value_name = "MODEL")]
     names: Vec<OsString>,
     /// How often each test is timed
