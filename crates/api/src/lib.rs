@@ -40,7 +40,7 @@ pub use error::{Error, Result};
 pub use files::{open, open_tokenizer};
 pub use language::Language;
 pub use model::Model;
-pub use options::{Info, Options};
+pub use options::{Adapter, Info, Options};
 pub use overrides::{Overrides, RopeScaling};
 pub use prompt::Prompt;
 pub use reply::Reply;
@@ -58,6 +58,6 @@ pub use vicugna_formats as formats;
 #[cfg(feature = "hub")]
 pub use vicugna_hub as hub;
 pub use vicugna_models::{self as models, Pooling, Purpose};
-pub use vicugna_program::CacheFormat;
+pub use vicugna_program::{CacheFormat, CacheFormats};
 pub use vicugna_text::{self as text, Grammar, Message};
 pub use warning::Warning;

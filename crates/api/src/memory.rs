@@ -18,8 +18,8 @@ pub struct Budget {
     /// What the process may take, less what a step works in.
     pub available: u64,
     pub weights: u64,
-    /// Mapped weights can give way to the cache. Repacked ones cannot.
-    pub repacked: bool,
+    /// The part of them that is copied. The rest are mapped, and can give way to the cache.
+    pub copied: u64,
     /// One page in each pool.
     pub page: u64,
 }
@@ -49,7 +49,7 @@ impl Budget {
     }
 
     fn room(self) -> u64 {
-        self.available.saturating_sub(if self.repacked { self.weights } else { 0 })
+        self.available.saturating_sub(self.copied)
     }
 
     fn tokens_in(self, bytes: u64) -> usize {
@@ -80,7 +80,7 @@ mod tests {
     use super::*;
 
     /// Llama 3.2 1B in 2 GiB: 16 layers of 8 heads of 64 make 32 KiB a token, and so 1 MiB a page.
-    const SMALL: Budget = Budget { available: 2048 << 20, weights: 800 << 20, repacked: true, page: 1 << 20 };
+    const SMALL: Budget = Budget { available: 2048 << 20, weights: 800 << 20, copied: 800 << 20, page: 1 << 20 };
 
     #[test]
     fn a_long_context_is_cut_to_three_quarters_of_the_spare_memory() {
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn a_mapped_model_larger_than_memory_still_gets_a_context() {
-        let huge = Budget { weights: 40 << 30, repacked: false, ..SMALL };
+        let huge = Budget { weights: 40 << 30, copied: 0, ..SMALL };
         assert_eq!(huge.fit(131_072), 4096);
         assert!(huge.check(4096).is_ok());
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{CacheFormat, Error, Overrides, Purpose, Result};
+use crate::{CacheFormats, Error, Overrides, Purpose, Result};
 
 /// The default leaves every choice to the library.
 #[derive(Clone, Debug, Default)]
@@ -15,7 +15,7 @@ pub struct Options {
     pub step_rows: Option<usize>,
     /// How many requests a [`Service`](crate::Service) works on at once. `None` is 1.
     pub slots: Option<usize>,
-    pub cache: CacheFormat,
+    pub cache: CacheFormats,
     /// How far the cache may grow for several requests and their prefixes, memory permitting. It always holds one
     /// whole context.
     pub cache_bytes: u64,
@@ -26,10 +26,21 @@ pub struct Options {
     pub overrides: Overrides,
     /// A small model with the same vocabulary, which guesses ahead. It changes the speed, and never a reply.
     pub draft_model: Option<PathBuf>,
+    /// Leaves out the model's own layer for guessing ahead, which otherwise serves if there is no `draft_model`.
+    pub skips_own_drafter: bool,
+    pub adapters: Vec<Adapter>,
     /// Keeps the weights from being swapped out.
     pub lock_weights: bool,
     /// The bytes that the model may plan for. `None` is what is [available](crate::available_memory).
     pub memory: Option<u64>,
+}
+
+/// A LoRA adapter in a GGUF file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adapter {
+    pub path: PathBuf,
+    /// Unless [`Settings::strengths`](crate::Settings::strengths) has another.
+    pub strength: f32,
 }
 
 /// A loaded model's sizes, and the choices that were made for it.
@@ -55,6 +66,7 @@ pub struct Info {
     pub threads: usize,
     pub instruction_set: &'static str,
     pub repacked: bool,
+    pub adapters: Vec<Adapter>,
 }
 
 impl Info {

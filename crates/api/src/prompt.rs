@@ -102,6 +102,7 @@ impl Prompt {
             most_drafted: settings.most_drafted,
             logprobs: settings.logprobs,
             reuse: settings.reuse,
+            strengths: settings.strengths.clone(),
             constraint: self.guide.map(|guide| Box::new(Guided(guide, language.clone())) as _),
             lexicon: Some(language.clone()),
             shift_keeps: settings.context_shift.map(|kept| kept.max(self.system_tokens)),

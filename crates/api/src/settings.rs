@@ -42,6 +42,8 @@ pub struct Settings {
     /// Gives each [`Piece`](crate::Piece) its log-probability, and those of this many of the likeliest tokens.
     pub logprobs: Option<usize>,
     pub reuse: Reuse,
+    /// For each of the model's [adapters](crate::Options::adapters). Those past its end keep their own.
+    pub strengths: Vec<f32>,
     /// More variables for the chat template, such as `enable_thinking`.
     pub template_variables: serde_json::Map<String, serde_json::Value>,
     /// While it is set, a reply ends before its next step, even within the prompt. Any thread may set it.
@@ -65,6 +67,7 @@ impl Default for Settings {
             most_drafted: 15,
             logprobs: None,
             reuse: Reuse::default(),
+            strengths: Vec::new(),
             template_variables: serde_json::Map::new(),
             interrupt: Arc::default(),
         }

@@ -16,6 +16,8 @@ pub struct Batch {
     /// The columns for "yes" and "no", of which the result is the share of the first.
     verdicts: Option<[u32; 2]>,
     pub reuse: Reuse,
+    /// See [`Settings::strengths`](crate::Settings::strengths).
+    pub strengths: Vec<f32>,
 }
 
 impl Batch {
@@ -24,7 +26,7 @@ impl Batch {
         info.expect(Purpose::Embed(Pooling::None))?;
         let pooling = if let Purpose::Embed(pooling) = info.purpose { pooling } else { Pooling::None };
         let texts = texts.into_iter().map(|tokens| Pair { tokens, second_text: None }).collect();
-        Self { texts, pooling, verdicts: None, reuse: Reuse::default() }.checked(info)
+        Self { texts, pooling, verdicts: None, reuse: Reuse::default(), strengths: Vec::new() }.checked(info)
     }
 
     /// Each document's result is one number: an encoder's logit, or the probability of a decoder's "yes".
@@ -45,7 +47,7 @@ impl Batch {
             2 => (Pooling::Last, Some([0, 1])),
             _ => (Pooling::Last, Some(RankingPrompt::verdicts(tokenizer)?)),
         };
-        Self { texts, pooling, verdicts, reuse: Reuse::default() }.checked(info)
+        Self { texts, pooling, verdicts, reuse: Reuse::default(), strengths: Vec::new() }.checked(info)
     }
 
     pub fn token_count(&self) -> usize {
@@ -69,13 +71,14 @@ impl Batch {
 
     /// Queues all of the texts, or none.
     pub(crate) fn start(self, engine: &mut Engine) -> Result<Harvest> {
-        let Self { texts, pooling, verdicts, reuse } = self;
+        let Self { texts, pooling, verdicts, reuse, strengths } = self;
         let (results, running) = (vec![(Vec::new(), 0); texts.len()], texts.len());
         let mut harvest = Harvest { jobs: Vec::new(), pooling, verdicts, results, running, failure: None };
         for Pair { tokens, second_text } in texts {
             let from = if pooling == Pooling::Last { tokens.len().saturating_sub(1) } else { 0 };
-            let job =
-                engine.score(Scored { tokens, from, second_text, reuse }).inspect_err(|_| harvest.cancel(engine))?;
+            let job = engine
+                .score(Scored { tokens, from, second_text, reuse, strengths: strengths.clone() })
+                .inspect_err(|_| harvest.cancel(engine))?;
             harvest.jobs.push(job);
         }
         Ok(harvest)

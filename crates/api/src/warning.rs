@@ -24,6 +24,8 @@ pub enum Warning {
     },
     /// Why the weights could not be locked in memory.
     NotLocked(String),
+    /// Why the model's own layer for guessing ahead cannot be used.
+    NoOwnDrafter(String),
     Text(text::Warning),
 }
 
@@ -43,6 +45,7 @@ impl fmt::Display for Warning {
             Self::NotLocked(cause) => {
                 write!(f, "cannot lock the weights in memory: {cause}; `ulimit -l` sets the limit")
             }
+            Self::NoOwnDrafter(cause) => write!(f, "the model's layer for guessing ahead is left out: {cause}"),
             Self::Text(warning) => warning.fmt(f),
         }
     }

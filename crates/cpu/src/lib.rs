@@ -30,7 +30,7 @@ use isa::{Isa, WithIsa};
 use machine::Machine;
 use pool::Pool;
 use std::sync::{Arc, Mutex, OnceLock};
-use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Program, Result, passes};
+use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Node, Op, Program, Result, passes};
 
 /// More than any machine has cores.
 pub const MOST_THREADS: usize = 1024;
@@ -43,6 +43,28 @@ pub struct Options {
     pub repack: Option<bool>,
     /// By default, the one that `VICUGNA_ISA` names, or else the best that the processor has.
     pub instruction_set: Option<InstructionSet>,
+}
+
+/// The weights that are copied into the kernels' layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repack {
+    All,
+    AllButExperts,
+    Nothing,
+}
+
+impl Repack {
+    fn takes(self, is_routed: bool) -> bool {
+        self == Self::All || self == Self::AllButExperts && !is_routed
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Footprint {
+    pub repack: Repack,
+    /// The bytes of the copies, and of the weights that they replace.
+    pub copies: u64,
+    pub originals: u64,
 }
 
 /// The programs that it and its clones compile share their threads, and so take turns. With threads of their own, a
@@ -81,10 +103,24 @@ impl Cpu {
         self.instruction_set.name()
     }
 
-    /// Whether compiling `program` now would copy its weights, instead of reading them from their file in each step.
-    pub fn repacks(&self, program: &Program) -> bool {
-        let bytes: u64 = program.matrices().map(|matrix| matrix.byte_len() as u64).sum();
-        self.repack.unwrap_or_else(|| bytes < available_memory() / 10 * 9)
+    /// What compiling `program` now would copy. The other weights are read from their file in each step.
+    pub fn footprint(&self, program: &Program) -> Footprint {
+        let of = |repack: Repack| {
+            let routed = |node: &Node| matches!(node.op, Op::ExpertLinear(_)) && node.inputs.len() > 1;
+            let matrices =
+                program.nodes.iter().filter(|node| repack.takes(routed(node))).flat_map(|node| node.op.matrices());
+            let sizes = matrices.map(|matrix| (product::packed_bytes(matrix) as u64, matrix.byte_len() as u64));
+            let (copies, originals) = sizes.fold((0, 0), |sums, sizes| (sums.0 + sizes.0, sums.1 + sizes.1));
+            Footprint { repack, copies, originals }
+        };
+        let (all, shared, available) = (of(Repack::All), of(Repack::AllButExperts), available_memory());
+        match self.repack {
+            Some(true) => all,
+            None if all.copies < available / 10 * 9 => all,
+            // Every step reads these, so they would stay in memory anyway.
+            None if shared.copies < available / 2 => shared,
+            _ => of(Repack::Nothing),
+        }
     }
 
     fn pool(&self) -> Result<Pool> {
@@ -108,7 +144,8 @@ impl Backend for Cpu {
             type Output = Result<Box<dyn Executor>>;
             fn call<I: Isa>(self, isa: I) -> Self::Output {
                 let Self(cpu, program, limits) = self;
-                let machine = Machine::new(isa, cpu.shared_pool()?, program.clone(), limits, cpu.repacks(&program))?;
+                let machine =
+                    Machine::new(isa, cpu.shared_pool()?, program.clone(), limits, cpu.footprint(&program).repack)?;
                 Ok(Box::new(Immediate::new(machine, &program, limits)))
             }
         }

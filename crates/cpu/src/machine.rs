@@ -1,11 +1,11 @@
 //! Runs a program's ops one after another, each on all threads.
 
-use crate::attention::{self, Attention};
+use crate::attention::Caches;
 use crate::isa::Isa;
 use crate::memory::Memory;
 use crate::pool::{Disjoint, Pool};
 use crate::product::{Multiplier, Product};
-use crate::{delta, rowwise};
+use crate::{Repack, delta, rowwise};
 use smallvec::SmallVec;
 use std::cell::{Ref, RefCell, RefMut};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -37,7 +37,7 @@ enum Prepared<I: Isa> {
 struct Shared<I: Isa> {
     isa: I,
     multiplier: Multiplier<I>,
-    attention: Box<dyn Attention>,
+    attention: Caches<I>,
     angles: Vec<Angles>,
     /// A recurrent op's rows.
     scratch: Vec<f32>,
@@ -59,12 +59,12 @@ struct Values {
 }
 
 impl<I: Isa> Machine<I> {
-    pub fn new(isa: I, threads: Arc<Mutex<Pool>>, program: Program, limits: Limits, repack: bool) -> Result<Self> {
+    pub fn new(isa: I, threads: Arc<Mutex<Pool>>, program: Program, limits: Limits, repack: Repack) -> Result<Self> {
         let mut pool = threads.lock().unwrap_or_else(PoisonError::into_inner);
         let mut angles = Vec::new();
         let mut prepared: Vec<_> =
             program.nodes.iter().map(|node| prepare(&program, node, limits, &mut angles)).collect();
-        let attention = attention::new(isa, &program, limits, pool.threads())?;
+        let attention = Caches::new(isa, &program, limits, pool.threads())?;
         let values = Values::new(&program, limits)?;
         let products = prepared.iter_mut().filter_map(|prepared| match prepared {
             Prepared::Product(product) => Some(product),
@@ -85,7 +85,9 @@ fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut 
     match &node.op {
         Op::Linear(linear) => Prepared::Product(Product::new(std::slice::from_ref(linear), 1)),
         Op::ExpertLinear(linear) => {
-            Prepared::Product(Product::new(&linear.experts(), program.shape(node.inputs[1]).width / 2))
+            let experts = linear.experts();
+            let used = node.inputs.get(1).map_or(experts.len(), |&route| program.shape(route).width / 2);
+            Prepared::Product(Product::new(&experts, used))
         }
         Op::Rope(rope) => {
             let rows = program.shape(node.inputs[0]).rows;
@@ -105,7 +107,7 @@ fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut 
 }
 
 impl<I: Isa> Interpreter for Machine<I> {
-    fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()> {
+    fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> Result<()> {
         let Self { program, prepared, values, shared, pool } = self;
         let pool = &mut *pool.lock().unwrap_or_else(PoisonError::into_inner);
         for &chore in &step.chores {
@@ -125,7 +127,7 @@ impl<I: Isa> Interpreter for Machine<I> {
         for (node, prepared) in program.nodes.iter().zip(prepared) {
             shared.run(pool, program, step, node, prepared, values);
         }
-        values.read(program.output).clone_into(output);
+        program.results().zip(results).for_each(|(value, result)| values.read(value).clone_into(result));
         Ok(())
     }
 
@@ -147,7 +149,8 @@ impl<I: Isa> Shared<I> {
         let isa = self.isa;
         let Some(&output) = node.outputs.first() else {
             let Op::KvWrite(cache) = node.op else { unreachable!("{} has an output", node.op.name()) };
-            return self.attention.write(pool, step, cache, &values.read(node.inputs[0]), &values.read(node.inputs[1]));
+            let (keys, values) = (values.read(node.inputs[0]), node.inputs.get(1).map(|&input| values.read(input)));
+            return self.attention.write(pool, step, cache, &keys, values.as_deref());
         };
         if values.lens[output.0] == 0 {
             return;
@@ -161,8 +164,15 @@ impl<I: Isa> Shared<I> {
         if let Prepared::Product(product) = prepared {
             let mut outputs: Few<_> = node.outputs.iter().map(|&output| values.write(output)).collect();
             let outputs: Few<_> = outputs.iter_mut().map(|output| Disjoint::new(output)).collect();
-            let routes = matches!(node.op, Op::ExpertLinear(_)).then(|| input(1));
-            return self.multiplier.run(pool, product, &input(0), routes.as_deref(), &outputs);
+            let routes = (matches!(node.op, Op::ExpertLinear(_)) && node.inputs.len() > 1).then(|| input(1));
+            return self.multiplier.run(
+                pool,
+                product,
+                &input(0),
+                values.lens[output.0] / shape.width,
+                routes.as_deref(),
+                &outputs,
+            );
         }
         let (y, width) = (&mut *values.write(output), shape.width);
         match (&node.op, prepared) {
@@ -171,9 +181,9 @@ impl<I: Isa> Shared<I> {
                 let entries: SmallVec<[usize; 64]> = step.entries(*index).collect();
                 pool.for_rows(y, width, |row, y| table.format().dequantize(table.row(entries[row]), y));
             }
-            (Op::Route(_), _) => {
+            (Op::Route(routing), _) => {
                 let (scores, experts) = (&*input(0), program.shape(node.inputs[0]).width);
-                pool.for_rows(y, width, |row, y| rowwise::route(&scores[row * experts..][..experts], y));
+                pool.for_rows(y, width, |row, y| routing.choose(&scores[row * experts..][..experts], y));
             }
             (Op::Combine, _) => {
                 let (parts, routes, used) = (&*input(0), &*input(1), program.shape(node.inputs[1]).width / 2);
@@ -191,13 +201,32 @@ impl<I: Isa> Shared<I> {
                 pool.for_rows(y, width, |row, y| rowwise::map(isa, expr, &inputs, row * width, y));
             }
             (Op::Spread, _) => y.chunks_exact_mut(width).zip(&*input(0)).for_each(|(y, &x)| y.fill(x)),
+            (Op::Columns(runs), _) => {
+                let inputs: Few<_> = (0..node.inputs.len()).map(input).collect();
+                let inputs: Few<_> = inputs.iter().map(|input| (&**input, input.len() / (y.len() / width))).collect();
+                pool.for_rows(y, width, |row, mut y| {
+                    for (input, columns) in runs {
+                        let (x, width) = inputs[*input];
+                        y.split_off_mut(..columns.len())
+                            .expect("as wide as its runs")
+                            .copy_from_slice(&x[row * width..][columns.clone()]);
+                    }
+                });
+            }
+            (Op::Weigh(adapter), _) => {
+                for (sequence, rows) in step.segments(shape.rows) {
+                    let strength = adapter.strength(sequence);
+                    y[rows.start * width..rows.end * width].iter_mut().for_each(|y| *y *= strength);
+                }
+            }
+            (Op::Hadamard(run), _) => pool.for_rows(y, width, |_, y| rowwise::hadamard(isa, *run, y)),
             (Op::Rows, _) => {
                 for ((_, all), (_, wanted)) in step.segments(RowSet::All).zip(step.segments(RowSet::Wanted)) {
                     let x = &input(0)[(all.end - wanted.len()) * width..all.end * width];
                     y[wanted.start * width..wanted.end * width].copy_from_slice(x);
                 }
             }
-            (Op::Attend(attend), _) => self.attention.attend(pool, step, *attend, shape.rows, &input(0), y),
+            (Op::Attend(attend), _) => self.attention.attend(pool, step, attend, shape.rows, &input(0), y),
             (Op::CausalConv(_), Prepared::Conv(by_tap, histories)) => {
                 for (sequence, rows) in step.segments(RowSet::All) {
                     let own = rows.start * width..rows.end * width;

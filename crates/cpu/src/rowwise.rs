@@ -47,23 +47,15 @@ fn sum<I: Isa>(isa: I, values: &[f32], factor: impl Fn(Floats<I>) -> Floats<I>) 
     (sums[0] + sums[1] + (sums[2] + sums[3])).sum()
 }
 
-pub fn route(scores: &[f32], route: &mut [f32]) {
-    let (experts, weights) = route.split_at_mut(route.len() / 2);
-    let mut kept = 0;
-    for (expert, score) in scores.iter().enumerate() {
-        let rank = kept - weights[..kept].iter().rev().take_while(|other| score.total_cmp(other).is_gt()).count();
-        if rank < weights.len() {
-            kept = weights.len().min(kept + 1);
-            for (list, new) in [(&mut *experts, expert as f32), (&mut *weights, *score)] {
-                list.copy_within(rank..kept - 1, rank + 1);
-                list[rank] = new;
+pub fn hadamard<I: Isa>(isa: I, run: usize, row: &mut [f32]) {
+    isa.run(
+        #[inline(always)]
+        || {
+            for run in row.chunks_exact_mut(run) {
+                vicugna_program::hadamard(run);
             }
-        }
-    }
-    let largest = weights[0];
-    weights.iter_mut().for_each(|weight| *weight = (*weight - largest).exp());
-    let total: f32 = weights.iter().sum();
-    weights.iter_mut().for_each(|weight| *weight /= total);
+        },
+    );
 }
 
 pub fn combine<I: Isa>(isa: I, parts: &[f32], route: &[f32], row: &mut [f32]) {
@@ -119,6 +111,18 @@ pub fn activate<I: Isa>(activation: Activation, x: Floats<I>) -> Floats<I> {
         Activation::GeluTanh => x / ((x * (x * x * -0.071_354_814 - 1.595_769)).exp() + 1.0),
         Activation::Sigmoid => Floats::splat(x.0, 1.0) / ((x * -1.0).exp() + 1.0),
         Activation::Tanh => Floats::splat(x.0, -2.0) / ((x + x).exp() + 1.0) + 1.0,
+        Activation::CappedSwish => {
+            let capped = x.at_most(Activation::CAP);
+            capped / ((capped * -Activation::SWISH_SLOPE).exp() + 1.0)
+        }
+        Activation::CappedShift => x.at_most(Activation::CAP).at_least(Floats::splat(x.0, -Activation::CAP)) + 1.0,
+    }
+}
+
+#[inline(always)]
+pub fn activate_all<I: Isa>(isa: I, activation: Activation, values: &mut [f32]) {
+    for values in values.chunks_exact_mut(I::LANES) {
+        activate(activation, Floats::load(isa, values)).store(values);
     }
 }
 
@@ -157,11 +161,7 @@ fn evaluate<'a, I: Isa>(isa: I, expr: &Expr, input: &impl Fn(usize) -> &'a [f32]
             let mut piece = inner(argument);
             isa.run(
                 #[inline(always)]
-                || {
-                    for values in piece.chunks_exact_mut(I::LANES) {
-                        activate(*activation, Floats::load(isa, values)).store(values);
-                    }
-                },
+                || activate_all(isa, *activation, &mut piece),
             );
             piece
         }

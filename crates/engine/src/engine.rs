@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use vicugna_program::{Backend, Executor, Index, Limits, PAGE_TOKENS, Program};
 
-use crate::drafts::Drafter;
+use crate::drafts::{Drafter, STATE_ROWS};
 use crate::job::{Goal, Job, SCORED_ROWS};
 use crate::reply::Reply;
 use crate::sampling::{Candidates, Sampler};
@@ -65,7 +65,7 @@ impl Engine {
         self.context
     }
 
-    /// Lets a smaller model of the same vocabulary guess ahead.
+    /// Lets a smaller model of the same vocabulary guess ahead, or one that takes this one's [states](Program::states).
     pub fn draft_with(&mut self, drafter: Engine) {
         self.drafter = Some(Box::new(Drafter::new(drafter)));
     }
@@ -93,19 +93,22 @@ impl Engine {
             shift_keeps: request.shift_keeps,
             ..Reply::new(sampler)
         };
-        Ok(Accepted { id: self.scheduler.add(request.prompt, Goal::Reply(Box::new(reply)), request.reuse), seed })
+        Ok(Accepted {
+            id: self.scheduler.add(request.prompt, Goal::Reply(Box::new(reply)), request.reuse, request.strengths),
+            seed,
+        })
     }
 
-    pub fn score(&mut self, Scored { tokens, from, second_text, reuse }: Scored) -> Result<JobId> {
+    pub fn score(&mut self, Scored { tokens, from, second_text, reuse, strengths }: Scored) -> Result<JobId> {
         self.check_prompt(&tokens)?;
         let rows = if self.scheduler.is_bidirectional { usize::MAX } else { SCORED_ROWS };
-        Ok(self.scheduler.add(tokens, Goal::Score { from, rows, second_text }, reuse))
+        Ok(self.scheduler.add(tokens, Goal::Score { from, rows, second_text }, reuse, strengths))
     }
 
     /// Opens an empty sequence whose tokens the caller chooses. Its steps cost what a reply's do, less the sampling.
     /// It keeps its slot and its pages until it is cancelled.
     pub fn open(&mut self) -> JobId {
-        self.scheduler.add(Vec::new(), Goal::Follow, Reuse::default())
+        self.scheduler.add(Vec::new(), Goal::Follow, Reuse::default(), Vec::new())
     }
 
     /// Appends tokens to an [open](Engine::open) sequence, for the next steps to compute.
@@ -144,7 +147,7 @@ impl Engine {
         let started = Instant::now();
         let outputs = self.executor.submit(&step).and_then(|ticket| self.executor.wait(ticket)).map_err(Error::from);
         self.scheduler.observe(&step, started.elapsed());
-        let mut first_row = 0;
+        let (mut first_row, mut drawn) = (0, Vec::new());
         for (&id, sequence) in members.iter().zip(&step.sequences) {
             let rows = first_row..first_row + sequence.wanted;
             first_row = rows.end;
@@ -153,7 +156,9 @@ impl Engine {
                 if !std::mem::replace(&mut job.started, true) {
                     tell(id, Event::Started { cached: sequence.position });
                 }
+                let (first, before) = (rows.start, job.tokens.len());
                 let outcome = job.absorb(outputs, rows, sequence, &mut self.candidates, &mut |event| tell(id, event));
+                drawn.extend(matches!(outcome, Ok(None)).then_some((id, first..first + job.tokens.len() - before)));
                 self.scheduler.advance(id, sequence);
                 outcome
             });
@@ -165,6 +170,14 @@ impl Engine {
                 let is_sound = !matches!(outcome, Err(Error::BrokenLogits { .. } | Error::Backend(_)));
                 self.scheduler.remove(id, is_sound);
                 tell(id, Event::Done(outcome));
+            }
+        }
+        let states = self.executor.states();
+        for (id, rows) in drawn {
+            let (width, job) = (states.len() / first_row.max(1), self.scheduler.job(id).expect("it goes on"));
+            job.states.extend_from_slice(&states[rows.start * width..rows.end * width]);
+            if job.states.len() > STATE_ROWS * width && self.drafter.is_some() {
+                job.states.drain(..STATE_ROWS / 2 * width);
             }
         }
         true

@@ -18,6 +18,9 @@ pub struct Job {
     pub tokens: Vec<u32>,
     pub goal: Goal,
     pub reuse: Reuse,
+    pub strengths: Vec<f32>,
+    /// For a model's own drafter, the states from which its last tokens were drawn.
+    pub states: Vec<f32>,
     /// `None` while it waits.
     pub seat: Option<Seat>,
     pub started: bool,
@@ -46,6 +49,11 @@ pub enum Goal {
 }
 
 impl Job {
+    /// What two jobs must have in common to share a prefix.
+    pub fn scope(&self) -> Vec<u32> {
+        std::iter::once(self.reuse.scope).chain(self.strengths.iter().map(|strength| strength.to_bits())).collect()
+    }
+
     pub fn computed(&self) -> usize {
         self.seat.as_ref().map_or(0, |seat| seat.lease.len())
     }

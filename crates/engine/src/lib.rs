@@ -32,6 +32,7 @@ mod scheduler;
 
 pub use cache::snapshot_slots;
 pub use constraint::Constraint;
+pub use drafts::STATE_ROWS;
 pub use engine::{Config, Engine};
 pub use error::{Error, InvalidSetting, Result};
 pub use job::SCORED_ROWS;

@@ -20,6 +20,8 @@ pub struct Request {
     /// Asks for each token's log-probability, and for those of this many of the likeliest.
     pub logprobs: Option<usize>,
     pub reuse: Reuse,
+    /// By adapter. Those past its end have their usual strength. Only requests with the same list share prefixes.
+    pub strengths: Vec<f32>,
     pub constraint: Option<Box<dyn Constraint>>,
     /// The infill sampler does nothing without it.
     pub lexicon: Option<Arc<dyn Lexicon>>,
@@ -36,6 +38,8 @@ pub struct Scored {
     /// In a pair of texts, the position where the second starts.
     pub second_text: Option<usize>,
     pub reuse: Reuse,
+    /// See [`Request::strengths`].
+    pub strengths: Vec<f32>,
 }
 
 /// Whose computed prefixes a request may start from.

@@ -28,6 +28,8 @@ pub struct Scheduler {
     costs: Costs,
     free_slots: Vec<usize>,
     step_rows: usize,
+    /// Of the ready rows that the program takes, which are a job's states.
+    pub input_width: usize,
     is_recurrent: bool,
     pub is_bidirectional: bool,
     next_id: u64,
@@ -51,15 +53,25 @@ impl Scheduler {
             costs: Costs::default(),
             free_slots: (0..limits.slots).rev().collect(),
             step_rows: limits.rows,
+            input_width: program.input_width(),
             is_recurrent,
             is_bidirectional,
             next_id: 0,
         }
     }
 
-    pub fn add(&mut self, tokens: Vec<u32>, goal: Goal, reuse: Reuse) -> JobId {
+    pub fn add(&mut self, tokens: Vec<u32>, goal: Goal, reuse: Reuse, strengths: Vec<f32>) -> JobId {
         self.next_id += 1;
-        self.jobs.push_back(Job { id: JobId(self.next_id), tokens, goal, reuse, seat: None, started: false });
+        self.jobs.push_back(Job {
+            id: JobId(self.next_id),
+            tokens,
+            goal,
+            reuse,
+            strengths,
+            states: Vec::new(),
+            seat: None,
+            started: false,
+        });
         JobId(self.next_id)
     }
 
@@ -88,6 +100,8 @@ impl Scheduler {
                 step.report = widest(step.report, job.report(*drafted));
             }
             step.tokens.extend_from_slice(&job.tokens[positions.clone()]);
+            step.rows
+                .extend_from_slice(&job.states[positions.start * self.input_width..positions.end * self.input_width]);
             if let Goal::Reply(reply) = &job.goal {
                 step.tokens.extend_from_slice(&reply.guess.tokens[..*drafted]);
             }
@@ -103,6 +117,7 @@ impl Scheduler {
                 pages: lease.tables(),
                 slot: *slot,
                 second_text,
+                strengths: job.strengths.clone(),
             });
         }
         (step, shares.iter().map(|share| self.jobs[share.index].id).collect())
@@ -199,7 +214,8 @@ impl Scheduler {
         let Goal::Reply(reply) = &mut self.jobs[index].goal else { return None };
         let kept = reply.shift_keeps?;
         self.unseat(index, true);
-        let Job { tokens, goal: Goal::Reply(reply), .. } = &mut self.jobs[index] else { return None };
+        let Job { tokens, states, goal: Goal::Reply(reply), .. } = &mut self.jobs[index] else { return None };
+        states.clear();
         let kept = kept.min(tokens.len() * 3 / 4).min(tokens.len() - 2);
         reply.room = tokens.drain(kept..kept + (tokens.len() - kept) / 2).len();
         Some(reply.room)
@@ -222,7 +238,7 @@ impl Scheduler {
         let Self { jobs, cache, snapshots, chores, .. } = self;
         let job = &mut jobs[index];
         let (None, Some(&slot)) = (&job.seat, self.free_slots.last()) else { return job.seat.is_some() };
-        let (scope, mut stops) = (job.reuse.scope, Vec::new());
+        let (scope, mut stops) = (&job.scope(), Vec::new());
         let mut prefix = &job.tokens[..if job.reuse.cold && !job.started { 0 } else { job.first_wanted() }];
         if self.is_recurrent {
             let has_pages = |&length: &usize| cache.known(scope, &prefix[..length]) == length;
@@ -253,11 +269,12 @@ impl Scheduler {
     }
 
     fn save_state(&mut self, index: usize) {
-        let Job { tokens, reuse, seat: Some(Seat { lease, slot, accepted, .. }), .. } = &mut self.jobs[index] else {
+        let scope = self.jobs[index].scope();
+        let Job { tokens, seat: Some(Seat { lease, slot, accepted, .. }), .. } = &mut self.jobs[index] else {
             return;
         };
         self.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
-        self.chores.extend(self.snapshots.save(reuse.scope, &tokens[..lease.len()], *slot));
+        self.chores.extend(self.snapshots.save(&scope, &tokens[..lease.len()], *slot));
     }
 
     /// Gets a job its pages up to position `end`, from younger jobs if it must.

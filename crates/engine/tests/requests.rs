@@ -4,7 +4,7 @@ use vicugna_cpu::{Cpu, Options};
 use vicugna_engine::{Config, Constraint, Engine, Error, Event, Finish, JobId, Logprobs, Request, Reuse, Sampling};
 use vicugna_formats::{Format, Tensor};
 use vicugna_program::conformance::{Precision, hybrid_model};
-use vicugna_program::{Backend, Builder, Executor, Limits, Outputs, Program, Step, Ticket};
+use vicugna_program::{Adapter, Backend, Builder, Executor, Limits, Outputs, Program, Step, Ticket};
 
 /// The token whose embedding is NaN.
 const POISON: u32 = 49;
@@ -52,6 +52,7 @@ struct Reply {
     cached: usize,
     tokens: Vec<u32>,
     logprobs: Vec<Logprobs>,
+    tried: usize,
     accepted: usize,
     dropped: Vec<usize>,
     end: Option<Result<Finish, Error>>,
@@ -64,7 +65,9 @@ fn step(engine: &mut Engine, replies: &mut BTreeMap<JobId, Reply>) -> bool {
             reply.tokens.push(token);
             reply.logprobs.extend(logprobs);
         }
-        (reply, Event::Drafted { accepted, .. }) => reply.accepted += accepted,
+        (reply, Event::Drafted { tried, accepted }) => {
+            (reply.tried, reply.accepted) = (reply.tried + tried, reply.accepted + accepted)
+        }
         (reply, Event::Done(end)) => reply.end = Some(end),
         (reply, Event::Shifted { dropped }) => reply.dropped.push(dropped),
         (_, Event::Row { .. }) => unreachable!(),
@@ -213,6 +216,10 @@ impl Executor for Slow {
     fn wait(&mut self, ticket: Ticket) -> vicugna_program::Result<Outputs<'_>> {
         self.0.wait(ticket)
     }
+
+    fn states(&self) -> &[f32] {
+        self.0.states()
+    }
 }
 
 struct SlowCpu;
@@ -237,6 +244,63 @@ fn a_draft_model_rolls_the_dice_of_the_reply() {
     for (drafted, plain) in answer(&mut drafted, [1, 2].map(hot)).into_iter().zip(plain) {
         assert_eq!(drafted.tokens, plain.tokens);
         assert!(drafted.accepted > plain.accepted, "{drafted:?}");
+    }
+}
+
+fn random(rows: usize, columns: usize, seed: u64) -> Tensor {
+    Tensor::from_bytes("random", Format::F32, &[rows, columns], Format::F32.random_row(rows * columns, seed)).unwrap()
+}
+
+/// The model's logits depend on its last two tokens, and its drafter learns of the earlier one only from the state.
+#[test]
+fn a_models_own_drafter_is_given_the_right_states() {
+    let (table, head) = (random(200, 16, 1), random(200, 16, 2));
+    let [model, drafter] = [false, true].map(|is_drafter| {
+        let net = Builder::new();
+        let x = net.embed(&table);
+        x.report_as_states();
+        let both =
+            if is_drafter { x + net.input(16) } else { x.causal_conv(&Tensor::from_f32("taps", &[16, 2], &[1.0; 32])) };
+        net.finish(both.linear(&head, None) * 100.0).unwrap()
+    });
+    let long = |seed| {
+        let plain = request(vec![seed; 40], seed, 600);
+        Request {
+            sampling: Sampling { temperature: 5.0, seed: Some(seed), ..Sampling::default() },
+            most_drafted: 15,
+            ..plain
+        }
+    };
+    let config = Config { limits: Limits { slots: 2, ..Limits::default() }, ..Config::default() };
+    let mut drafted = Engine::new(&SlowCpu, &model, config).unwrap();
+    drafted.draft_with(engine(&drafter, 512, 40, 2));
+    let plain = answer(&mut engine(&model, 64, 64, 2), [1, 2].map(long));
+    for (drafted, plain) in answer(&mut drafted, [1, 2].map(long)).into_iter().zip(plain) {
+        assert_eq!(drafted.tokens, plain.tokens);
+        assert!(
+            drafted.accepted > plain.accepted && drafted.accepted * 10 > drafted.tried * 9,
+            "{} of {}",
+            drafted.accepted,
+            drafted.tried
+        );
+    }
+}
+
+#[test]
+fn requests_share_prefixes_only_at_the_same_strengths() {
+    let net = Builder::new();
+    let x = net.embed(&random(50, 16, 1)) * 20.0;
+    let h = x + x.linear(&random(16, 16, 2), None).weigh(Adapter { index: 0, usual_strength: 1.0, factor: 9.0 });
+    let program = net.finish(x.attend(net.cache(h, h, 1, None), 1.0).linear(&random(50, 16, 3), None)).unwrap();
+    let with =
+        |strength| Request { strengths: vec![strength], logprobs: Some(1), ..request(Vec::from_iter(0..40), 1, 5) };
+    let mut shared = engine(&program, 64, 16, 3);
+    let together = answer(&mut shared, [0.0, 0.5].map(with));
+    for (strength, cached) in [(1.0, 0), (0.5, 39), (0.0, 39)] {
+        let ([warm], [cold]) =
+            (answer(&mut shared, [with(strength)]), answer(&mut engine(&program, 64, 16, 1), [with(strength)]));
+        assert_eq!((warm.cached, &warm.logprobs), (cached, &cold.logprobs));
+        assert_eq!(together[1].logprobs == cold.logprobs, strength == 0.5);
     }
 }
 

@@ -3,7 +3,7 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use crate::{FP4_VALUES, Format, IQ4_VALUES, fp4_factor};
+use crate::{FP4_VALUES, Format, IQ4_VALUES, Lattice, Points, fp4_factor};
 
 impl Format {
     /// Decodes whole blocks into `out`.
@@ -29,6 +29,10 @@ impl Format {
             Self::IQ4_NL => each(bytes, out, iq4_nl),
             Self::IQ4_XS => each(bytes, out, iq4_xs),
             Self::MXFP4 => each(bytes, out, mxfp4),
+            Self::IQ1_S | Self::IQ1_M | Self::IQ2_XXS | Self::IQ2_XS | Self::IQ2_S | Self::IQ3_XXS | Self::IQ3_S => {
+                let blocks = bytes.chunks_exact(self.block_bytes()).zip(out.as_chunks_mut().0);
+                blocks.for_each(|(block, out)| *out = Points::read(self, block).weights(Lattice::of(self)));
+            }
         }
     }
 }

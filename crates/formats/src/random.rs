@@ -40,6 +40,14 @@ impl Format {
             Self::Q6_K => (208, 1370.0, None),
             Self::IQ4_NL => (0, 68.0, None),
             Self::IQ4_XS => (0, 1260.0, None),
+            Self::IQ1_S => (0, 7.3, None),
+            Self::IQ2_XXS | Self::IQ2_XS | Self::IQ2_S => (0, 55.0, None),
+            Self::IQ3_XXS | Self::IQ3_S => (0, 150.0, None),
+            Self::IQ1_M => {
+                block.fill_with(|| random.next() as u8);
+                // The last four bits are the highest of `d`.
+                return block[55] = block[55] & 0x8f | 0x10;
+            }
             Self::MXFP4 => {
                 block.fill_with(|| random.next() as u8);
                 return block[0] = 120 + block[0] % 3;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 use crate::mapping::Mapping;
+use crate::mxfp4::Packed;
 use crate::{Checkpoint, Fault, Format, Result, Tensor};
 
 const SINGLE: &str = "model.safetensors";
@@ -36,11 +37,17 @@ pub fn open(folder: impl AsRef<Path>) -> Result<Checkpoint> {
 
 /// Maps one file.
 pub fn open_file(path: impl AsRef<Path>) -> Result<Checkpoint> {
-    let path = path.as_ref();
-    Mapping::open(path, "safetensors").and_then(parse).map_err(|fault| fault.at(path))
+    let (path, mut packed) = (path.as_ref(), Packed::default());
+    let mut checkpoint = read(path, &mut packed)?;
+    packed.join(&mut checkpoint).map_err(|fault| fault.at(path))?;
+    Ok(checkpoint)
 }
 
-fn parse(mapping: Mapping) -> Result<Checkpoint, Fault> {
+fn read(path: &Path, packed: &mut Packed) -> Result<Checkpoint> {
+    Mapping::open(path, "safetensors").and_then(|mapping| parse(mapping, packed)).map_err(|fault| fault.at(path))
+}
+
+fn parse(mapping: Mapping, packed: &mut Packed) -> Result<Checkpoint, Fault> {
     let mapping = Arc::new(mapping);
     // The library checks that the tensors fill the file exactly, and refuses a header above 100 MB.
     let (header_len, header) = SafeTensors::read_metadata(&mapping).map_err(explain)?;
@@ -48,15 +55,19 @@ fn parse(mapping: Mapping) -> Result<Checkpoint, Fault> {
     let mut checkpoint = Checkpoint::default();
     for name in header.offset_keys() {
         let info = header.info(&name).expect("the header lists its own tensors");
+        let bytes = start + info.data_offsets.0..start + info.data_offsets.1;
         let format = match info.dtype {
             Dtype::F32 => Format::F32,
             Dtype::F16 => Format::F16,
             Dtype::BF16 => Format::BF16,
             // BERT's folders save the numbers 0, 1, 2, … beside the weights.
             Dtype::I64 if name.ends_with(".position_ids") => continue,
+            Dtype::U8 if Packed::takes(&name) => {
+                packed.add(name, &info.shape, &mapping, bytes);
+                continue;
+            }
             other => return Err(Fault::UnsupportedType { tensor: name, type_name: other.to_string() }),
         };
-        let bytes = start + info.data_offsets.0..start + info.data_offsets.1;
         checkpoint.insert(Tensor::mapped(&name, format, &info.shape, &mapping, bytes)?);
     }
     Ok(checkpoint)
@@ -74,20 +85,20 @@ fn explain(error: SafeTensorError) -> Fault {
 
 fn open_shards(folder: &Path, index_path: &Path) -> Result<Checkpoint> {
     let index = read_index(index_path).map_err(|fault| fault.at(index_path))?;
-    let mut checkpoint = Checkpoint::default();
+    let (mut checkpoint, mut packed) = (Checkpoint::default(), Packed::default());
     for shard in index.weight_map.values().collect::<BTreeSet<_>>() {
         let path = folder.join(shard);
-        for tensor in open_file(&path)?.tensors() {
+        for tensor in read(&path, &mut packed)?.tensors() {
             if checkpoint.insert(tensor.clone()).is_some() {
                 return Err(Fault::Invalid(format!("tensor `{}` appears twice", tensor.name())).at(&path));
             }
         }
     }
-    match index.weight_map.iter().find(|(name, _)| checkpoint.get(name).is_none()) {
+    match index.weight_map.iter().find(|(name, _)| checkpoint.get(name).is_none() && !packed.has(name)) {
         Some((name, shard)) => {
             Err(Fault::Invalid(format!("it lacks tensor `{name}`, which {INDEX} puts there")).at(&folder.join(shard)))
         }
-        None => Ok(checkpoint),
+        None => packed.join(&mut checkpoint).map(|()| checkpoint).map_err(|fault| fault.at(folder)),
     }
 }
 

@@ -174,8 +174,38 @@ impl Tensor {
             let problem = format!("has {} rows, which are no pairs of runs of {run}", self.rows());
             return Err(Error::BadTensor { name: self.name.to_string(), problem });
         }
-        let runs = |first| (first..self.rows()).step_by(2 * run).map(|start| self.slice(start..start + run)).collect();
-        Ok([Self::stack(&self.name, runs(0))?, Self::stack(&self.name, runs(run))?])
+        Ok([0..run, run..2 * run].map(|rows| self.of_each_part(self.rows() / (2 * run), rows)))
+    }
+
+    /// A copy with its last two dimensions exchanged. Quantised weights become `F32`.
+    #[must_use]
+    pub fn transposed(&self) -> Self {
+        if self.format.is_quantized() {
+            return Self::from_f32(&self.name, &self.shape, &self.to_f32()).transposed();
+        }
+        let (mut shape, size, mut bytes) = (self.shape.to_vec(), self.format.block_bytes(), vec![0; self.byte_len()]);
+        let Some([rows, columns]) = shape.last_chunk_mut() else { return self.clone() };
+        for (matrix, bytes) in bytes.chunks_exact_mut(*rows * *columns * size).enumerate() {
+            for row in 0..*rows {
+                for (column, weight) in self.row(matrix * *rows + row).chunks_exact(size).enumerate() {
+                    bytes[(column * *rows + row) * size..][..size].copy_from_slice(weight);
+                }
+            }
+        }
+        std::mem::swap(rows, columns);
+        self.release_rows(0..self.rows());
+        Self::from_bytes(&self.name, self.format, &shape, bytes).expect("as many bytes as before")
+    }
+
+    /// The same `rows` of each of its `parts`, as `[parts, rows, columns]`. No weight is copied.
+    ///
+    /// # Panics
+    /// If `rows` is empty, or reaches past a part's.
+    #[must_use]
+    pub fn of_each_part(&self, parts: usize, rows: Range<usize>) -> Self {
+        let starts = (0..parts).map(|part| part * (self.rows() / parts));
+        Self::stack(&self.name, starts.map(|start| self.slice(start + rows.start..start + rows.end)).collect())
+            .expect("like parts")
     }
 
     /// Drops the mapped pages under `rows` from resident memory; they are read again when touched.

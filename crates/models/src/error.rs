@@ -15,6 +15,8 @@ pub enum Error {
     /// A JSON file of a safetensors folder is absent or malformed.
     #[error("cannot read {}: {problem}", path.display())]
     Config { path: PathBuf, problem: String },
+    #[error("cannot use the adapter {}: {problem}", path.display())]
+    Adapter { path: PathBuf, problem: String },
     #[error("the model's family `{name:.60}` is not supported; the known ones are {}", known.join(", "))]
     UnknownFamily { name: String, known: Vec<&'static str> },
     /// No model could have this setting.

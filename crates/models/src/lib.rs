@@ -19,6 +19,9 @@ mod blocks;
 mod error;
 mod families;
 mod import;
+mod layer;
+mod lora;
+mod matrix;
 mod model;
 mod net;
 mod purpose;
@@ -27,5 +30,6 @@ mod settings;
 
 pub use error::{Error, Result};
 pub use import::import;
-pub use model::{Model, build, build_for, open};
+pub use lora::Lora;
+pub use model::{Model, Wishes, build, build_drafter, build_for, open};
 pub use purpose::{POOLING_KEY, Pooling, Purpose};

@@ -4,17 +4,21 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use vicugna_formats::{Checkpoint, Tensor};
-use vicugna_program::{Builder, Index, Projection, Rows};
+use vicugna_program::{Builder, Index, Rows};
 
 use crate::families::Family;
+use crate::layer::Layer;
+use crate::lora::Adapters;
+use crate::matrix::{Change, Matrix};
 use crate::settings::Settings;
-use crate::{Error, Purpose, Result};
+use crate::{Error, Purpose, Result, Wishes};
 
 const MAX_LAYERS: usize = 1024;
 /// The widest rows between two ops, logits aside.
 pub const MAX_WIDTH: usize = 1 << 20;
 
 pub const GUESSING_LAYERS: &str = "nextn_predict_layers";
+pub const GUESS_INPUT: &str = "nextn.eh_proj";
 pub const EMBEDDINGS: &str = "token_embd.weight";
 pub const OUTPUT: &str = "output.weight";
 pub const CLASSIFIER: &str = "cls.output.weight";
@@ -26,8 +30,8 @@ pub struct Net<'a> {
     /// The width of the residual stream.
     pub width: usize,
     pub purpose: Purpose,
-    /// The longest text that it is to see, if that has been chosen.
-    pub context: Option<usize>,
+    pub wishes: Wishes<'a>,
+    adapters: Adapters<'a>,
     checkpoint: &'a Checkpoint,
     layers: usize,
     /// With those at the end that only guess further tokens, and have no part in the answer.
@@ -35,19 +39,8 @@ pub struct Net<'a> {
     used: RefCell<HashSet<&'a str>>,
 }
 
-/// One layer, whose tensors are named without their prefix and suffix: `attn_q` is `blk.7.attn_q.weight`.
-pub struct Layer<'a> {
-    pub net: &'a Net<'a>,
-    pub index: usize,
-}
-
 impl<'a> Net<'a> {
-    pub fn new(
-        builder: &'a Builder,
-        checkpoint: &'a Checkpoint,
-        family: &Family,
-        context: Option<usize>,
-    ) -> Result<Self> {
+    pub fn new(builder: &'a Builder, checkpoint: &'a Checkpoint, family: &Family, wishes: Wishes<'a>) -> Result<Self> {
         let settings = Settings::new(&checkpoint.metadata, family)?;
         let usual = if checkpoint.get(CLASSIFIER).is_some() { Purpose::Rank } else { family.purpose };
         let stored_layers = settings.count("block_count", MAX_LAYERS)?;
@@ -57,7 +50,8 @@ impl<'a> Net<'a> {
             builder,
             settings,
             width: settings.count("embedding_length", MAX_WIDTH)?,
-            context,
+            wishes,
+            adapters: Adapters::new(wishes.adapters, family.name)?,
             checkpoint,
             layers: stored_layers - guessing,
             stored_layers,
@@ -70,18 +64,42 @@ impl<'a> Net<'a> {
         (0..self.layers).map(|index| Layer { net: self, index })
     }
 
+    /// The first of those that only guess, if the file has its weights.
+    pub fn guessing_layer(&'a self) -> Option<Layer<'a>> {
+        Some(Layer { net: self, index: self.layers })
+            .filter(|layer| self.stored_layers > self.layers && layer.has(GUESS_INPUT))
+    }
+
     pub fn embed(&self) -> Result<Rows<'a>> {
         self.look_up(EMBEDDINGS, Index::Token)
     }
 
     pub fn look_up(&self, name: &str, index: Index) -> Result<Rows<'a>> {
-        Ok(self.builder.look_up(self.table(name)?, index))
+        self.look_up_rows(name, index, self.width)
     }
 
-    /// Projects `x` to `width` columns, with a bias if the checkpoint has one.
+    pub fn look_up_rows(&self, name: &str, index: Index, width: usize) -> Result<Rows<'a>> {
+        let table = self.tensor(name, &[self.checkpoint.tensor(name)?.rows(), width])?;
+        let change = |Change { adapter, down, up }| self.builder.look_up(&down, index).weigh(adapter).linear(&up, None);
+        Ok(self
+            .adapters
+            .changes(table, true)?
+            .into_iter()
+            .map(change)
+            .fold(self.builder.look_up(table, index), |y, change| y + change))
+    }
+
+    /// Projects `x` to `width` columns.
     pub fn linear(&self, name: &str, x: Rows<'a>, width: usize) -> Result<Rows<'a>> {
-        let weight = self.tensor(&format!("{name}.weight"), &[width, x.width()])?;
-        Ok(x.linear(weight, self.optional(&format!("{name}.bias"), &[width])?))
+        Ok(self.matrix(name, &[width, x.width()])?.apply(x))
+    }
+
+    /// With a bias if the checkpoint has one.
+    pub fn matrix(&self, name: &str, shape: &[usize]) -> Result<Matrix> {
+        let weight = self.tensor(&format!("{name}.weight"), shape)?;
+        let bias = self.optional(&format!("{name}.bias"), &shape[..shape.len() - 1])?;
+        let bias = bias.map(|bias| Tensor::from_f32(bias.name(), &[weight.rows(), 1], &bias.to_f32()));
+        Ok(Matrix { weight: weight.clone(), bias, changes: self.adapters.changes(weight, false)? })
     }
 
     pub fn rms_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
@@ -96,14 +114,17 @@ impl<'a> Net<'a> {
 
     /// A decoder's output, for its purpose. A model without an output matrix has it tied to its embeddings.
     pub fn unembed(&self, x: Rows<'a>) -> Result<Rows<'a>> {
-        let embeddings = self.table(EMBEDDINGS)?;
-        let output = self.optional(OUTPUT, embeddings.shape())?.unwrap_or(embeddings);
-        let bias = self.optional("output.bias", &[output.rows()])?;
+        let embeddings = self.checkpoint.tensor(EMBEDDINGS)?;
+        let tied = || Ok(Matrix { weight: embeddings.clone(), bias: None, changes: Vec::new() });
+        let output = if self.has(OUTPUT) { self.matrix("output", &[embeddings.rows(), self.width]) } else { tied() }?;
+        if self.wishes.states {
+            x.report_as_states();
+        }
         match self.purpose {
             Purpose::Embed(_) => Ok(x),
             // The rows of the output matrix for "yes" and "no".
             Purpose::Rank if self.has(CLASSIFIER) => self.linear("cls.output", x, 2),
-            Purpose::Rank | Purpose::Generate => Ok(x.linear(output, bias)),
+            Purpose::Rank | Purpose::Generate => Ok(output.apply(x)),
         }
     }
 
@@ -122,7 +143,8 @@ impl<'a> Net<'a> {
 
     pub fn refuse_unused_tensors(&self) -> Result<()> {
         let layer = |name: &str| name.strip_prefix("blk.")?.split_once('.')?.0.parse().ok();
-        let guesses = |name| layer(name).is_some_and(|layer| (self.layers..self.stored_layers).contains(&layer));
+        let guesses = |name: &str| layer(name).is_some_and(|layer| (self.layers..self.stored_layers).contains(&layer));
+        self.adapters.refuse_unused(guesses)?;
         match self
             .checkpoint
             .tensors()
@@ -133,13 +155,17 @@ impl<'a> Net<'a> {
         }
     }
 
-    fn table(&self, name: &str) -> Result<&'a Tensor> {
-        self.tensor(name, &[self.checkpoint.tensor(name)?.rows(), self.width])
+    /// For a tensor that some files have, though it has no part in the answer.
+    pub fn pass_over(&self, name: &str) {
+        self.used.borrow_mut().extend(self.checkpoint.get(name).map(Tensor::name));
     }
 
-    fn rms_norm_runs(&self, name: &str, x: Rows<'a>, run: usize) -> Result<Rows<'a>> {
-        let epsilon = self.settings.positive("attention.layer_norm_rms_epsilon")?;
-        Ok(x.rms_norm(self.tensor(&format!("{name}.weight"), &[run])?, epsilon))
+    pub fn epsilon(&self) -> Result<f32> {
+        self.settings.positive("attention.layer_norm_rms_epsilon")
+    }
+
+    pub fn rms_norm_runs(&self, name: &str, x: Rows<'a>, run: usize) -> Result<Rows<'a>> {
+        Ok(x.rms_norm(self.tensor(&format!("{name}.weight"), &[run])?, self.epsilon()?))
     }
 
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
@@ -149,72 +175,5 @@ impl<'a> Net<'a> {
         }
         self.used.borrow_mut().insert(tensor.name());
         Ok(tensor)
-    }
-}
-
-impl<'a> Layer<'a> {
-    pub fn linear(&self, name: &str, x: Rows<'a>, width: usize) -> Result<Rows<'a>> {
-        self.net.linear(&self.full(name), x, width)
-    }
-
-    /// Projections whose weights are stored one after another, in one tensor.
-    pub fn linears<const N: usize>(&self, name: &str, x: Rows<'a>, widths: [usize; N]) -> Result<[Rows<'a>; N]> {
-        let (weight, mut end) = (self.weight(name, &[widths.iter().sum(), x.width()])?, 0);
-        Ok(widths.map(|width| {
-            end += width;
-            x.linear(&weight.slice(end - width..end), None)
-        }))
-    }
-
-    /// Projections, each with its name and width, that some files store as the one tensor `joined`.
-    pub fn joined_or_apart<const N: usize>(
-        &self,
-        joined: &str,
-        apart: [(&str, usize); N],
-        x: Rows<'a>,
-    ) -> Result<[Rows<'a>; N]> {
-        if self.has(joined) {
-            return self.linears(joined, x, apart.map(|(_, width)| width));
-        }
-        let mut results = [x; N];
-        for (result, (name, width)) in results.iter_mut().zip(apart) {
-            *result = self.linear(name, x, width)?;
-        }
-        Ok(results)
-    }
-
-    /// `shape` is `[experts, output width, input width]`.
-    pub fn experts(&self, name: &str, shape: [usize; 3]) -> Result<Projection> {
-        Ok(Projection::new(self.weight(name, &shape)?, self.net.optional(&(self.full(name) + ".bias"), &shape[..2])?))
-    }
-
-    pub fn weight(&self, name: &str, shape: &[usize]) -> Result<&'a Tensor> {
-        self.net.tensor(&(self.full(name) + ".weight"), shape)
-    }
-
-    pub fn has(&self, name: &str) -> bool {
-        self.net.has(&(self.full(name) + ".weight"))
-    }
-
-    pub fn layer_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
-        self.net.layer_norm(&self.full(name), x)
-    }
-
-    pub fn rms_norm(&self, name: &str, x: Rows<'a>) -> Result<Rows<'a>> {
-        self.net.rms_norm(&self.full(name), x)
-    }
-
-    /// Normalises each head by itself, all with the same weights.
-    pub fn rms_norm_heads(&self, name: &str, x: Rows<'a>, head_width: usize) -> Result<Rows<'a>> {
-        self.net.rms_norm_runs(&self.full(name), x, head_width)
-    }
-
-    /// Marks `x` as this layer's output, where the program can be cut.
-    pub fn output(&self, x: Rows<'a>) -> Rows<'a> {
-        x.mark(format!("blk.{}", self.index))
-    }
-
-    pub fn full(&self, name: &str) -> String {
-        format!("blk.{}.{name}", self.index)
     }
 }

@@ -69,6 +69,14 @@ impl<'a> Settings<'a> {
         self.check_count(key, self.optional(key)?.unwrap_or(default), most)
     }
 
+    /// As [`Settings::count`], for a key that may instead have an entry for each layer.
+    pub fn count_at(self, key: &str, layer: usize, most: usize) -> Result<usize> {
+        match self.metadata.get::<Vec<usize>>(&self.full(key)) {
+            Ok(list) => self.check_count(key, list.get(layer).copied().unwrap_or(0), most),
+            Err(_) => self.count(key, most),
+        }
+    }
+
     /// A finite number above zero, which must be there.
     pub fn positive(self, key: &str) -> Result<f32> {
         let number: f32 = self.metadata.get(&self.full(key))?;

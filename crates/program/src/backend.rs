@@ -1,6 +1,6 @@
 //! What a back end promises. The engine owns indices (pages, slots, positions); the back end owns the bytes.
 
-use crate::{Candidate, Program, Result, Step};
+use crate::{CacheFormats, Candidate, Program, Result, Step};
 
 pub trait Backend {
     /// Prepares the whole program, or refuses it and names the op that it cannot run.
@@ -15,6 +15,9 @@ pub trait Executor: Send {
     fn submit(&mut self, step: &Step) -> Result<Ticket>;
     /// Every ticket must be waited for, once.
     fn wait(&mut self, ticket: Ticket) -> Result<Outputs<'_>>;
+
+    /// The [states](Program::states) of the step that was last waited for.
+    fn states(&self) -> &[f32];
 
     /// Keeps the system from swapping out the back end's own copy of the weights, if it has one in host memory.
     fn lock_weights(&self) -> std::io::Result<()> {
@@ -34,30 +37,12 @@ pub struct Limits {
     pub pages: usize,
     /// Slots of recurrent state.
     pub slots: usize,
-    pub cache: CacheFormat,
+    pub cache: CacheFormats,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { rows: 512, pages: 128, slots: 1, cache: CacheFormat::F16 }
-    }
-}
-
-/// How keys and values are stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum CacheFormat {
-    /// Values past its range are stored as its largest.
-    #[default]
-    F16,
-    F32,
-}
-
-impl CacheFormat {
-    pub fn bytes(self) -> usize {
-        match self {
-            Self::F16 => 2,
-            Self::F32 => 4,
-        }
+        Self { rows: 512, pages: 128, slots: 1, cache: CacheFormats::default() }
     }
 }
 

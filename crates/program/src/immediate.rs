@@ -3,8 +3,9 @@
 use crate::{Candidate, Error, Executor, Limits, Outputs, Program, Report, Result, Step, Ticket, top_candidates};
 
 pub trait Interpreter: Send {
-    /// Runs a step that has passed [`Step::validate`], and leaves exactly its wanted rows in `output`.
-    fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()>;
+    /// Runs a step that has passed [`Step::validate`], and leaves exactly its wanted rows in `results`, one for each of
+    /// [`Program::results`].
+    fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> Result<()>;
 
     /// See [`Executor::lock_weights`].
     fn lock_weights(&self) -> std::io::Result<()> {
@@ -19,6 +20,8 @@ pub struct Immediate<I> {
     limits: Limits,
     submitted: u64,
     trays: Vec<Tray>,
+    /// Of the step that was last waited for.
+    states: Vec<f32>,
 }
 
 /// Room for one step's outputs, used again once they have been collected.
@@ -26,13 +29,13 @@ pub struct Immediate<I> {
 struct Tray {
     ticket: Option<Ticket>,
     report: Report,
-    values: Vec<f32>,
+    results: [Vec<f32>; 2],
     candidates: Vec<Candidate>,
 }
 
 impl<I: Interpreter> Immediate<I> {
     pub fn new(interpreter: I, program: &Program, limits: Limits) -> Self {
-        Self { interpreter, program: program.clone(), limits, submitted: 0, trays: Vec::new() }
+        Self { interpreter, program: program.clone(), limits, submitted: 0, trays: Vec::new(), states: Vec::new() }
     }
 }
 
@@ -43,10 +46,10 @@ impl<I: Interpreter> Executor for Immediate<I> {
             Some(free) => &mut self.trays[free],
             None => self.trays.push_mut(Tray::default()),
         };
-        self.interpreter.run(step, &mut tray.values)?;
+        self.interpreter.run(step, &mut tray.results)?;
         tray.candidates.clear();
         if let Report::Top(count) = step.report {
-            for row in tray.values.chunks(self.program.output_width()) {
+            for row in tray.results[0].chunks(self.program.output_width()) {
                 top_candidates(row, count, &mut tray.candidates);
             }
         }
@@ -58,11 +61,16 @@ impl<I: Interpreter> Executor for Immediate<I> {
     fn wait(&mut self, ticket: Ticket) -> Result<Outputs<'_>> {
         let tray = self.trays.iter_mut().find(|tray| tray.ticket == Some(ticket)).ok_or(Error::Ticket(ticket))?;
         tray.ticket = None;
+        std::mem::swap(&mut self.states, &mut tray.results[1]);
         let width = self.program.output_width();
         Ok(match tray.report {
-            Report::Rows => Outputs::Rows { values: &tray.values, width },
+            Report::Rows => Outputs::Rows { values: &tray.results[0], width },
             Report::Top(count) => Outputs::Top { candidates: &tray.candidates, count: count.min(width) },
         })
+    }
+
+    fn states(&self) -> &[f32] {
+        &self.states
     }
 
     fn lock_weights(&self) -> std::io::Result<()> {

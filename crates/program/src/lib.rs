@@ -30,17 +30,22 @@ mod op;
 pub mod passes;
 mod program;
 mod reference;
+mod routing;
 mod step;
+mod storage;
 
-pub use backend::{Backend, CacheFormat, Executor, Limits, Outputs, Ticket};
+pub use backend::{Backend, Executor, Limits, Outputs, Ticket};
 pub use builder::{Builder, Cache, Route, Rows};
 pub use candidates::{Candidate, top_candidates};
 pub use error::{Error, Result};
 pub use history::{Histories, States};
 pub use immediate::{Immediate, Interpreter};
 pub use op::{
-    Activation, Attend, CausalConv, DeltaNet, Expr, Finish, Gain, Index, Linear, Norm, Op, Pairing, Projection, Rope,
+    Activation, Adapter, Attend, CausalConv, DeltaNet, Expr, Finish, Gain, Index, Linear, Norm, Op, Pairing,
+    Projection, Rope,
 };
 pub use program::{CacheShape, Node, Program, RowSet, Shape, Value};
 pub use reference::Reference;
+pub use routing::{Odds, Routing};
 pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step, first_visible};
+pub use storage::{CACHE_BLOCK, CacheFormat, CacheFormats, hadamard};

@@ -1,6 +1,7 @@
 //! The ops, each with its formula. `x` is one row of the first input and `y` the same row of the output.
 
-use crate::Sequence;
+use crate::{Routing, Sequence};
+use std::ops::Range;
 use std::sync::Arc;
 use vicugna_formats::Tensor;
 
@@ -11,11 +12,11 @@ pub enum Op {
     /// `y = table[index]`.
     Embed(Tensor, Index),
     Linear(Linear),
-    /// Chooses this many experts: those with the largest `x`, the first among equals. `y` has their numbers, from the
-    /// largest down, and then the softmax of their `x`.
-    Route(usize),
-    /// As [`Op::Linear`] with no norm, for each expert that the route in `inputs[1]` names. Weights and biases have a first
-    /// dimension for the expert. `y` has the experts' results in turn, and `x` is one input for all, or one for each.
+    /// `y` has the numbers of the chosen experts, the best first, and then their weights.
+    Route(Routing),
+    /// As [`Op::Linear`] with no norm, for each expert that the route in `inputs[1]` names, or without one, for all. Weights
+    /// and biases have a first dimension for the expert. `y` has the experts' results in turn, and `x` is one input for
+    /// all, or one for each.
     ExpertLinear(Linear),
     /// The sum of the experts' parts of `x`, in turn, each times its weight in the route in `inputs[1]`.
     Combine,
@@ -25,9 +26,16 @@ pub enum Op {
     Map(Expr),
     /// `y[i] = x[0]`.
     Spread,
+    /// `y` is these columns of these inputs, one run after another.
+    Columns(Vec<(usize, Range<usize>)>),
+    /// `y = x` times the [strength](Sequence::strengths) that the row's sequence gives an adapter.
+    Weigh(Adapter),
+    /// [`hadamard`](crate::hadamard) of each run of this many columns.
+    Hadamard(usize),
     /// Keeps each sequence's wanted rows.
     Rows,
-    /// Stores its two inputs as the key and the value of the row's position, in the cache of this index.
+    /// Stores its two inputs as the key and the value of the row's position, in the cache of this index. A latent cache
+    /// takes only the key.
     KvWrite(usize),
     Attend(Attend),
     CausalConv(CausalConv),
@@ -47,6 +55,9 @@ impl Op {
             Op::Rope(_) => "Rope",
             Op::Map(_) => "Map",
             Op::Spread => "Spread",
+            Op::Columns(_) => "Columns",
+            Op::Weigh(_) => "Weigh",
+            Op::Hadamard(_) => "Hadamard",
             Op::Rows => "Rows",
             Op::KvWrite(_) => "KvWrite",
             Op::Attend(_) => "Attend",
@@ -55,9 +66,30 @@ impl Op {
         }
     }
 
+    pub fn matrices(&self) -> impl Iterator<Item = &Tensor> {
+        let projections =
+            if let Op::Linear(linear) | Op::ExpertLinear(linear) = self { &linear.projections[..] } else { &[] };
+        projections.iter().map(|projection| &projection.weight)
+    }
+
     /// Whether it keeps state in a sequence's slot.
     pub fn is_recurrent(&self) -> bool {
         matches!(self, Op::CausalConv(_) | Op::DeltaNet(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Adapter {
+    pub index: usize,
+    /// For a sequence that states none.
+    pub usual_strength: f32,
+    /// Multiplies any strength.
+    pub factor: f32,
+}
+
+impl Adapter {
+    pub fn strength(self, sequence: &Sequence) -> f32 {
+        self.factor * sequence.strengths.get(self.index).unwrap_or(&self.usual_strength)
     }
 }
 
@@ -112,8 +144,8 @@ pub enum Finish {
     Separate,
     /// `y = inputs[1] + p[0]`.
     Residual,
-    /// `y = activation(p[0]) * p[1]`.
-    Gate(Activation),
+    /// `y = first(p[0]) * second(p[1])`, or without a second activation, `first(p[0]) * p[1]`.
+    Gate(Activation, Option<Activation>),
     /// `y = activation(p[0])`.
     Activate(Activation),
 }
@@ -177,17 +209,19 @@ impl Rope {
 
 /// `y[h] = softmax(scale * x[h] · Kᵀ) · V` for each query head `h`, over the row's own position and those before it,
 /// as far back as the cache's window reaches. Consecutive query heads share a head of the cache.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Attend {
     pub cache: usize,
     pub scale: f32,
+    /// By query head, a further score in the softmax, whose value is zero.
+    pub sinks: Option<Arc<[f32]>>,
     /// Whether a row also sees the rows that follow it in the step. A text must then be in one step, whole.
     pub bidirectional: bool,
 }
 
 impl Attend {
     /// The position after the last that the row at `position` sees.
-    pub fn end(self, sequence: &Sequence, position: usize) -> usize {
+    pub fn end(&self, sequence: &Sequence, position: usize) -> usize {
         if self.bidirectional { sequence.position + sequence.rows } else { position + 1 }
     }
 }
@@ -279,4 +313,13 @@ pub enum Activation {
     Tanh,
     /// `1 / (1 + e⁻ˣ)`.
     Sigmoid,
+    /// `c / (1 + exp(-SWISH_SLOPE c))`, where `c = min(x, CAP)`.
+    CappedSwish,
+    /// `clamp(x, -CAP, CAP) + 1`.
+    CappedShift,
+}
+
+impl Activation {
+    pub const CAP: f32 = 7.0;
+    pub const SWISH_SLOPE: f32 = 1.702;
 }

@@ -1,4 +1,4 @@
-use crate::{Attend, CacheFormat, Index, Op, PAGE_TOKENS};
+use crate::{Attend, CacheFormats, Index, Op, PAGE_TOKENS};
 use vicugna_formats::Tensor;
 
 /// Ops in the order in which they run. Each value is written once, before it is read.
@@ -14,6 +14,8 @@ pub struct Program {
     pub marks: Vec<(String, Value)>,
     /// Holds the wanted rows.
     pub output: Value,
+    /// The wanted rows of a second value: the hidden states from which a model's own drafter goes on.
+    pub states: Option<Value>,
 }
 
 #[derive(Clone, Debug)]
@@ -45,6 +47,8 @@ pub struct CacheShape {
     pub heads: usize,
     pub key_width: usize,
     pub value_width: usize,
+    /// Whether a value is just the start of its key, and is not stored again.
+    pub is_latent: bool,
     pub pool: usize,
 }
 
@@ -57,11 +61,28 @@ impl Program {
         self.shape(self.output).width
     }
 
+    /// Zero if it takes no ready rows.
+    pub fn input_width(&self) -> usize {
+        self.nodes.iter().find(|node| matches!(node.op, Op::Input)).map_or(0, |node| self.shape(node.outputs[0]).width)
+    }
+
     /// The bytes of keys and values in one page of a pool.
-    pub fn page_bytes(&self, pool: usize, format: CacheFormat) -> usize {
-        let caches = self.caches.iter().filter(|cache| cache.pool == pool);
-        let numbers: usize = caches.map(|cache| cache.heads * (cache.key_width + cache.value_width)).sum();
-        numbers * PAGE_TOKENS * format.bytes()
+    pub fn page_bytes(&self, pool: usize, CacheFormats { keys, values }: CacheFormats) -> usize {
+        let head = |cache: &CacheShape| {
+            keys.bytes(cache.key_width) + if cache.is_latent { 0 } else { values.bytes(cache.value_width) }
+        };
+        PAGE_TOKENS
+            * self
+                .caches
+                .iter()
+                .filter(|cache| cache.pool == pool)
+                .map(|cache| cache.heads * head(cache))
+                .sum::<usize>()
+    }
+
+    /// The values that outlast a step.
+    pub fn results(&self) -> impl Iterator<Item = Value> + use<> {
+        std::iter::once(self.output).chain(self.states)
     }
 
     /// Whether sequences need a state slot.
@@ -94,11 +115,7 @@ impl Program {
 
     /// The weights of its products.
     pub fn matrices(&self) -> impl Iterator<Item = &Tensor> {
-        let linears = self.nodes.iter().filter_map(|node| match &node.op {
-            Op::Linear(linear) | Op::ExpertLinear(linear) => Some(linear),
-            _ => None,
-        });
-        linears.flat_map(|linear| &linear.projections).map(|projection| &projection.weight)
+        self.nodes.iter().flat_map(|node| node.op.matrices())
     }
 
     pub(crate) fn new_value(&mut self, shape: Shape) -> Value {
@@ -113,8 +130,8 @@ impl Program {
         output
     }
 
-    /// Makes the wanted rows of `value` the program's output.
-    pub(crate) fn end_with(&mut self, value: Value) {
-        self.output = self.push(Op::Rows, vec![value], Shape { rows: RowSet::Wanted, ..self.shape(value) });
+    /// Appends the op that picks the wanted rows of `value`.
+    pub(crate) fn wanted(&mut self, value: Value) -> Value {
+        self.push(Op::Rows, vec![value], Shape { rows: RowSet::Wanted, ..self.shape(value) })
     }
 }

@@ -43,6 +43,8 @@ pub struct Sequence {
     pub slot: usize,
     /// In a pair of texts, such as a query and a document, the position where the second starts.
     pub second_text: Option<usize>,
+    /// By adapter. Those past its end have their usual strength.
+    pub strengths: Vec<f32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,11 +8,12 @@
 //! server.run(|| {
 //!     let model = Model::open("model.gguf", &Options { slots: Some(8), ..Options::default() })?;
 //!     let (settings, name, path) = (model.settings(), "model".into(), "model.gguf".into());
-//!     Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Served { service: model.serve()?, settings, name, path })
+//!     Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Served::new(model.serve()?, settings, name, path))
 //! })?;
 //! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
 //! ```
 
+mod adapters;
 mod body;
 mod call;
 mod connections;
@@ -33,7 +34,7 @@ mod vectors;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use vicugna_api::{Service, Settings};
@@ -82,6 +83,19 @@ pub struct Served {
     pub settings: Settings,
     pub name: String,
     pub path: String,
+    /// Of its adapters, for requests that name none.
+    strengths: Mutex<Vec<f32>>,
+}
+
+impl Served {
+    pub fn new(service: Service, settings: Settings, name: String, path: String) -> Self {
+        let strengths = Mutex::new(service.info().adapters.iter().map(|adapter| adapter.strength).collect());
+        Self { service, settings, name, path, strengths }
+    }
+
+    fn strengths(&self) -> MutexGuard<'_, Vec<f32>> {
+        self.strengths.lock().expect("nothing panics under it")
+    }
 }
 
 pub struct Server {

@@ -1,7 +1,7 @@
 //! The OpenAPI document: the table of routes, the schemas in `schemas.json`, and the samplers' own defaults.
 
 use axum::Json;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use vicugna_api::Settings;
 
 use crate::routes::{self, Route};
@@ -16,15 +16,16 @@ pub async fn document() -> Json<Value> {
             *field = json!({ "type": kind, "default": default });
         }
     }
-    let table = routes::table();
-    let paths = table
-        .iter()
-        .flat_map(|route| route.paths.split(' ').map(move |path| (path.to_owned(), operation(route, path))));
+    let mut paths = json!({});
+    for route in routes::table() {
+        let method = if route.request.is_some() { "post" } else { "get" };
+        route.paths.split(' ').for_each(|path| paths[path][method] = operation(&route, path));
+    }
     Json(json!({
         "openapi": "3.1.0",
         "info": { "title": "Vicugna", "version": env!("CARGO_PKG_VERSION") },
         "servers": [{ "url": "." }],
-        "paths": Map::from_iter(paths),
+        "paths": paths,
         "security": [{}, { "bearer": [] }, { "header": [] }],
         "components": {
             "schemas": schemas,
@@ -57,10 +58,10 @@ fn operation(&Route { summary, request, reply, .. }: &Route, path: &str) -> Valu
         Some(name) => {
             operation["requestBody"] = json!({ "required": true, "content": content("application/json", name) })
         }
-        None if matches!(path, "/props" | "/slots" | "/metrics") => {
+        None if matches!(path, "/lora-adapters" | "/props" | "/slots" | "/metrics") => {
             operation["parameters"] = json!([{ "name": "model", "in": "query", "schema": { "type": "string" } }]);
         }
         None => {}
     }
-    json!({ if request.is_some() { "post" } else { "get" }: operation })
+    operation
 }

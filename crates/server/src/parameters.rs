@@ -8,10 +8,10 @@ use vicugna_api::engine::Reuse;
 use vicugna_api::text::{Encoding, Tokenizer};
 use vicugna_api::{Grammar, Mirostat, Settings, Stage};
 
-use crate::Served;
 use crate::body::Body;
 use crate::error::Failure;
 use crate::guard::Caller;
+use crate::{Served, adapters};
 
 const MOST_STOPS: usize = 64;
 const LONGEST_STOP: usize = 4096;
@@ -51,8 +51,8 @@ enum Strings {
 
 /// The model's settings, with those of the request laid over them.
 pub fn settings(body: &mut Body, model: &Served, Caller(scope): Caller) -> Result<Settings, Failure> {
-    body.refuse(&["lora", "post_sampling_probs"])?;
-    let mut settings = model.settings.clone();
+    body.refuse(&["post_sampling_probs"])?;
+    let mut settings = Settings { strengths: adapters::strengths(body, model)?, ..model.settings.clone() };
     read_grammar(body, &mut settings)?;
     read_sampling(body, &mut settings, &model.service.language().tokenizer)?;
     for field in ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"] {

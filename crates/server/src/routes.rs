@@ -14,7 +14,7 @@ use axum::routing::{self, MethodRouter};
 
 use crate::dialects::{chat, completions, messages, native, responses};
 use crate::error::Failure;
-use crate::{State, body, guard, markdown, metrics, openapi, status, tokens, vectors};
+use crate::{State, adapters, body, guard, markdown, metrics, openapi, status, tokens, vectors};
 
 pub struct Route {
     /// Separated by spaces. Clients differ in whether their base URL ends in /v1.
@@ -66,10 +66,12 @@ pub fn table() -> Vec<Route> {
         post("/apply-template", chat::apply_template, ["Chat", "Prompt"], "From a chat to its prompt"),
         post("/models/load", status::load, ["Named", "Object"], "Load one of several models"),
         post("/models/unload", status::unload, ["Named", "Object"], "Unload one of several models"),
+        post("/lora-adapters", adapters::set, ["List", "Object"], "Set the adapters' usual strengths"),
         post("/markdown", markdown::render, ["Markdown", "Object"], "From Markdown to safe HTML, for the chat page"),
         get("/health /v1/health", status::health, "Object", "Whether the server is ready"),
         get("/v1/models /models", status::models, "Models", "List the models"),
         get("/props", status::props, "Object", "A model's template and default settings"),
+        get("/lora-adapters", adapters::list, "List", "A model's LoRA adapters"),
         get("/slots", status::slots, "List", "Which of a model's slots are at work"),
         get("/metrics", metrics::report, "Metrics", "A model's Prometheus metrics"),
         get("/openapi.json", openapi::document, "Object", "This document"),

@@ -37,7 +37,7 @@ async fn compute<T: Send + 'static>(
     let (sender, results) = oneshot::channel();
     let (model, wanted, tokens) = off_thread(move || {
         let (mut batch, wanted) = read(&model, &mut body)?;
-        batch.reuse.scope = caller.0;
+        (batch.reuse.scope, batch.strengths) = (caller.0, crate::adapters::strengths(&mut body, &model)?);
         let tokens = batch.token_count();
         model.service.submit_batch(batch, Waiter(Some(sender)))?;
         Ok((model, wanted, tokens))

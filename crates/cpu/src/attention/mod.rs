@@ -1,38 +1,27 @@
 //! The paged cache of keys and values, and attention over it.
 #![allow(unsafe_code, reason = "tasks write their own parts of shared buffers")]
 
+mod lines;
 mod pages;
+mod products;
 mod span;
 mod sums;
 
 use crate::isa::Isa;
 use crate::pool::{Disjoint, Pool};
-use half::f16;
-use pages::{LINE, Line, Pages, Place, Stored};
+use lines::{LINE, Line};
+use pages::{Pages, Place};
 use span::{Head, Query, SPAN, conclude, merge, partial_lines};
 use std::ops::Range;
-use vicugna_program::{Attend, CacheFormat, Limits, PAGE_TOKENS, PageId, Program, Result, RowSet, Step, first_visible};
-
-/// All of a program's caches.
-pub trait Attention: Send {
-    fn copy_page(&mut self, pool: usize, from: PageId, to: PageId);
-    fn write(&mut self, threads: &mut Pool, step: &Step, cache: usize, keys: &[f32], values: &[f32]);
-    fn attend(&mut self, threads: &mut Pool, step: &Step, op: Attend, rows: RowSet, queries: &[f32], y: &mut [f32]);
-}
-
-pub fn new<I: Isa>(isa: I, program: &Program, limits: Limits, threads: usize) -> Result<Box<dyn Attention>> {
-    Ok(match limits.cache {
-        CacheFormat::F16 => Box::new(Caches::<I, f16>::new(isa, program, limits, threads)?),
-        CacheFormat::F32 => Box::new(Caches::<I, f32>::new(isa, program, limits, threads)?),
-    })
-}
+use vicugna_program::{Attend, Limits, PAGE_TOKENS, PageId, Program, Result, RowSet, Step, first_visible};
 
 /// The queries that pass over a span together while it is in the processor's caches.
 const TASK_QUERIES: usize = 48;
 
-struct Caches<I, T> {
+/// All of a program's caches.
+pub struct Caches<I> {
     isa: I,
-    pools: Vec<Pages<T>>,
+    pools: Vec<Pages>,
     places: Vec<Place>,
     tasks: Vec<Task>,
     /// Each task's results, when spans are shared out.
@@ -52,41 +41,45 @@ struct Task {
     spans: Range<usize>,
 }
 
-impl<I: Isa, T: Stored> Caches<I, T> {
-    fn new(isa: I, program: &Program, limits: Limits, threads: usize) -> Result<Self> {
-        let (pools, places) = pages::allocate(program, limits.pages)?;
+impl<I: Isa> Caches<I> {
+    pub fn new(isa: I, program: &Program, limits: Limits, threads: usize) -> Result<Self> {
+        let (pools, places) = pages::allocate(program, limits)?;
         Ok(Self { isa, pools, places, tasks: Vec::new(), partials: Vec::new(), scratch: vec![Vec::new(); threads] })
     }
-}
 
-impl<I: Isa, T: Stored> Attention for Caches<I, T> {
-    fn copy_page(&mut self, pool: usize, from: PageId, to: PageId) {
+    pub fn copy_page(&mut self, pool: usize, from: PageId, to: PageId) {
         self.pools[pool].copy(from, to);
     }
 
-    fn write(&mut self, threads: &mut Pool, step: &Step, cache: usize, keys: &[f32], values: &[f32]) {
+    pub fn write(&mut self, threads: &mut Pool, step: &Step, cache: usize, keys: &[f32], values: Option<&[f32]>) {
         let (isa, place, shape) = (self.isa, &self.places[cache], self.places[cache].shape);
-        let lines = Disjoint::new(&mut self.pools[shape.pool].lines);
+        let bytes = Disjoint::new(&mut self.pools[shape.pool].bytes);
         threads.run(shape.heads, |head| {
             for (row, (sequence, position)) in step.places(RowSet::All).enumerate() {
-                let own = place.lines(sequence.pages[shape.pool][position / PAGE_TOKENS], head);
+                let own = place.bytes(sequence.pages[shape.pool][position / PAGE_TOKENS], head);
                 let key = &keys[(row * shape.heads + head) * shape.key_width..][..shape.key_width];
-                let value = &values[(row * shape.heads + head) * shape.value_width..][..shape.value_width];
+                let value = values.map_or(&[][..], |values| {
+                    &values[(row * shape.heads + head) * shape.value_width..][..shape.value_width]
+                });
                 // SAFETY: the head is this task's.
-                let lines = unsafe { lines.part(own.start, own.len()) };
-                isa.run(
-                    #[inline(always)]
-                    || pages::write(lines, position, key, value),
-                );
+                place.write(isa, unsafe { bytes.part(own.start, own.len()) }, position, key, value);
             }
         });
     }
 
-    fn attend(&mut self, threads: &mut Pool, step: &Step, op: Attend, rows: RowSet, queries: &[f32], y: &mut [f32]) {
+    pub fn attend(
+        &mut self,
+        threads: &mut Pool,
+        step: &Step,
+        op: &Attend,
+        rows: RowSet,
+        queries: &[f32],
+        y: &mut [f32],
+    ) {
         let (isa, place) = (self.isa, &self.places[op.cache]);
         let group = queries.len() / step.row_count(rows) / (place.shape.heads * place.shape.key_width);
-        let lines = &self.pools[place.shape.pool].lines[..];
-        let job = Job { isa, lines, place, step, op, group, queries, y: Disjoint::new(y) };
+        let bytes = &self.pools[place.shape.pool].bytes[..];
+        let job = Job { isa, bytes, place, step, op, group, queries, y: Disjoint::new(y) };
         job.plan(rows, &mut self.tasks);
 
         let (tasks, size) = (&self.tasks, partial_lines(place));
@@ -124,19 +117,19 @@ impl<I: Isa, T: Stored> Attention for Caches<I, T> {
 }
 
 /// One `Attend` of one step.
-struct Job<'a, I, T> {
+struct Job<'a, I> {
     isa: I,
-    lines: &'a [Line<T>],
+    bytes: &'a [u8],
     place: &'a Place,
     step: &'a Step,
-    op: Attend,
+    op: &'a Attend,
     /// Query heads for each head of the cache.
     group: usize,
     queries: &'a [f32],
     y: Disjoint<'a, f32>,
 }
 
-impl<I: Isa, T: Stored> Job<'_, I, T> {
+impl<I: Isa> Job<'_, I> {
     fn plan(&self, set: RowSet, tasks: &mut Vec<Task>) {
         tasks.clear();
         for (index, (sequence, rows)) in self.step.segments(set).enumerate() {
@@ -167,7 +160,7 @@ impl<I: Isa, T: Stored> Job<'_, I, T> {
             *query = Query { values, start, end };
         }
         let pages = &sequence.pages[self.place.shape.pool];
-        let head = Head { lines: self.lines, place: self.place, pages, head: task.head, scale: self.op.scale };
+        let head = Head { bytes: self.bytes, place: self.place, pages, head: task.head, scale: self.op.scale };
         head.attend(self.isa, span, &queries[..task.queries.len()], partials);
     }
 
@@ -180,8 +173,9 @@ impl<I: Isa, T: Stored> Job<'_, I, T> {
     fn conclude(&self, task: &Task, partials: &[Line<f32>]) {
         let width = self.place.shape.value_width;
         for (query, partial) in task.queries.clone().zip(partials.chunks_exact(partial_lines(self.place))) {
+            let sink = self.op.sinks.as_ref().map(|sinks| sinks[task.head * self.group + query % self.group]);
             // SAFETY: a query belongs to one task.
-            conclude(partial, unsafe { self.y.part(self.index(task, query) * width, width) });
+            conclude(partial, sink, unsafe { self.y.part(self.index(task, query) * width, width) });
         }
     }
 }

@@ -3,19 +3,20 @@
 //! Spans are fixed in absolute positions and merged in order. A hidden position adds exactly zero, so a query's result
 //! does not depend on the queries beside it.
 
-use super::pages::{LINE, Line, Place, Stored};
-use super::sums::Sums;
+use super::lines::{LINE, Line, with_line};
+use super::pages::Place;
+use super::products::{Seen, Weights};
 use crate::isa::{Floats, Isa};
 use std::ops::Range;
 use vicugna_program::{PAGE_TOKENS, PageId};
 
-const SPAN_PAGES: usize = 8;
+pub const SPAN_PAGES: usize = 8;
 pub const SPAN: usize = SPAN_PAGES * PAGE_TOKENS;
 
 /// One head of one sequence's cache.
 #[derive(Clone, Copy)]
-pub struct Head<'a, T> {
-    pub lines: &'a [Line<T>],
+pub struct Head<'a> {
+    pub bytes: &'a [u8],
     pub place: &'a Place,
     pub pages: &'a [PageId],
     pub head: usize,
@@ -58,12 +59,12 @@ pub fn merge<I: Isa>(isa: I, partial: &mut [Line<f32>], next: &[Line<f32>]) {
     partial[0][0] = largest;
 }
 
-pub fn conclude(partial: &[Line<f32>], y: &mut [f32]) {
-    let factor = 1.0 / partial[0][1];
+pub fn conclude(partial: &[Line<f32>], sink: Option<f32>, y: &mut [f32]) {
+    let factor = 1.0 / (partial[0][1] + sink.map_or(0.0, |sink| (sink - partial[0][0]).exp()));
     y.iter_mut().zip(partial[1..].as_flattened()).for_each(|(y, sum)| *y = sum * factor);
 }
 
-impl<T: Stored> Head<'_, T> {
+impl Head<'_> {
     /// Sets each query's partial result over one span. Queries are in the order of their positions.
     pub fn attend<I: Isa>(&self, isa: I, span: usize, mut queries: &[Query], mut partials: &mut [Line<f32>]) {
         while !queries.is_empty() {
@@ -79,14 +80,15 @@ impl<T: Stored> Head<'_, T> {
         }
     }
 
-    fn page(&self, index: usize) -> &[Line<T>] {
-        &self.lines[self.place.lines(self.pages[index], self.head)]
+    #[inline(always)]
+    pub fn page(&self, index: usize) -> &[u8] {
+        &self.bytes[self.place.bytes(self.pages[index], self.head)]
     }
 
     /// Attends with the first `ROWS` queries, and returns that number.
     fn tile<I: Isa, const ROWS: usize>(&self, isa: I, span: usize, queries: &[Query], out: &mut [Line<f32>]) -> usize {
         let (queries, size): (&[Query; ROWS], _) = (queries.first_chunk().expect("enough"), partial_lines(self.place));
-        let (start, key_width) = (span * SPAN, self.place.shape.key_width);
+        let start = span * SPAN;
         let within = |positions: Range<usize>| {
             positions.start.clamp(start, start + SPAN) - start..positions.end.clamp(start, start + SPAN) - start
         };
@@ -97,46 +99,27 @@ impl<T: Stored> Head<'_, T> {
         if seen.is_empty() {
             return ROWS;
         }
+        let (skipped, mut weights) = (pages.start * PAGE_TOKENS, Weights([[[0.0; LINE]; SPAN_PAGES]; ROWS]));
+        let part = Seen { head: self, first, pages: pages.clone(), end: seen.end, last_page };
+        with_line!(self.place.keys.format, T => part.score::<I, T, ROWS>(isa, queries.map(|query| query.values), &mut weights));
         isa.run(
             #[inline(always)]
             || {
-                let mut weights = Aligned([[[0.0; LINE]; SPAN_PAGES]; ROWS]);
-                for page in pages.clone() {
-                    let (keys, values) = self.page(first + page).split_at(key_width);
-                    for column in (0..LINE).step_by(Sums::<I, ROWS>::WIDTH) {
-                        let mut sums = Sums::<I, ROWS>::new(isa, column);
-                        sums.add(queries.map(|query| query.values), keys, values);
-                        sums.store(weights.0.iter_mut().map(|weights| &mut weights[page]));
-                    }
-                }
                 for ((query, weights), out) in queries.iter().zip(&mut weights.0).zip(out.chunks_exact_mut(size)) {
-                    let (visible, skipped) = (within(query.start..query.end), pages.start * PAGE_TOKENS);
-                    let scores = weights[pages.clone()].as_flattened_mut();
+                    let (visible, scores) = (within(query.start..query.end), weights[pages.clone()].as_flattened_mut());
                     [out[0][0], out[0][1]] =
                         softmax(isa, scores, self.scale, visible.start - skipped..visible.end - skipped);
                 }
-                for strip in 0..size - 1 {
-                    for column in (0..LINE).step_by(Sums::<I, ROWS>::WIDTH) {
-                        let mut sums = Sums::<I, ROWS>::new(isa, column);
-                        for page in pages.clone() {
-                            let count = PAGE_TOKENS.min(seen.end - page * PAGE_TOKENS);
-                            let values = &self.page(first + page)[key_width + strip * PAGE_TOKENS..][..count];
-                            // The next span's keys, if there are any.
-                            let next = Some(first + page + SPAN_PAGES).filter(|&next| next <= last_page);
-                            let ahead = next.map_or(values, |next| &self.page(next)[strip * PAGE_TOKENS..]);
-                            sums.add(weights.0.each_ref().map(|weights| &weights[page][..]), values, ahead);
-                        }
-                        sums.store(out.chunks_exact_mut(size).map(|out| &mut out[1 + strip]));
-                    }
-                }
             },
         );
+        if self.place.shape.is_latent {
+            with_line!(self.place.keys.format, T => part.sum_keys::<I, T, ROWS>(isa, &weights, out));
+        } else {
+            with_line!(self.place.values.format, T => part.sum_values::<I, T, ROWS>(isa, &weights, out));
+        }
         ROWS
     }
 }
-
-#[repr(align(64))]
-struct Aligned<T>(T);
 
 /// Turns scores into weights, which are zero outside `visible`. Returns the largest scaled score and the weights' sum.
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! The inner loop of both of attention's products.
 
-use super::pages::{LINE, Line, Stored};
+use super::lines::{LINE, Line, Stored};
 use crate::isa::{Floats, Isa};
 use crate::memory::{CACHE_LINE, prefetch};
 
@@ -20,20 +20,30 @@ impl<I: Isa, const ROWS: usize> Sums<I, ROWS> {
         Self { column, sums: [[Floats::splat(isa, 0.0); 4]; ROWS] }
     }
 
-    /// `sums[row] += Σ weights[row][i] * lines[i]`, while as many lines of `ahead` are fetched.
+    /// `sums[row] += Σ weights[row][i] * lines[i]`, while as many bytes of `ahead` are fetched. Quantised numbers are first
+    /// multiplied by `scales(i, column)`.
     #[inline(always)]
-    pub fn add<T: Stored>(&mut self, mut weights: [&[f32]; ROWS], lines: &[Line<T>], ahead: &[Line<T>]) {
-        let (isa, column) = (self.sums[0][0].0, self.column.min(LINE - Self::WIDTH));
+    pub fn add<T: Stored>(
+        &mut self,
+        mut weights: [&[f32]; ROWS],
+        lines: &[T],
+        ahead: &[u8],
+        scales: impl Fn(usize, usize) -> Floats<I>,
+    ) {
+        let (isa, column) = (self.sums[0][0].0, self.column.min(LINE - Self::WIDTH) / Self::WIDTH * Self::WIDTH);
         for weights in &mut weights {
             *weights = &weights[..lines.len()];
         }
         for (index, line) in lines.iter().enumerate() {
-            for part in (0..Self::WIDTH * size_of::<T>()).step_by(CACHE_LINE) {
-                prefetch(ahead, (index * LINE + column) * size_of::<T>() + part);
+            for part in (0..Self::WIDTH * size_of::<T>() / LINE).step_by(CACHE_LINE) {
+                prefetch(ahead, index * size_of::<T>() + column * size_of::<T>() / LINE + part);
             }
             let mut numbers = [Floats::splat(isa, 0.0); 4];
             for (vector, numbers) in numbers[..Self::VECTORS].iter_mut().enumerate() {
-                *numbers = T::load(isa, &line[column + vector * I::LANES..]);
+                *numbers = line.load(isa, column + vector * I::LANES);
+                if T::FORMAT.is_quantized() {
+                    *numbers = *numbers * scales(index, column + vector * I::LANES);
+                }
             }
             for (sums, weights) in self.sums.iter_mut().zip(weights) {
                 for (sum, numbers) in sums.iter_mut().zip(&numbers[..Self::VECTORS]) {

@@ -134,6 +134,11 @@ impl<const VNNI: bool> Isa for Avx2<VNNI> {
     }
 
     #[inline(always)]
+    fn widen_bytes(self, bytes: &[u8]) -> __m256i {
+        unsafe { _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(pod_read_unaligned(&bytes[..8]))) }
+    }
+
+    #[inline(always)]
     fn widen_pairs(self, pairs: __m256i) -> [__m256i; 2] {
         const LOWER_FIRST: [u8; 16] = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15];
         unsafe {

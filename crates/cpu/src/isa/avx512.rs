@@ -98,6 +98,11 @@ impl Isa for Avx512 {
     }
 
     #[inline(always)]
+    fn widen_bytes(self, bytes: &[u8]) -> __m512i {
+        unsafe { _mm512_cvtepi8_epi32(pod_read_unaligned(&bytes[..16])) }
+    }
+
+    #[inline(always)]
     fn widen_pairs(self, pairs: __m512i) -> [__m512i; 2] {
         unsafe {
             let (lower, upper) = (_mm512_cvtepi32_epi16(pairs), _mm512_cvtepi32_epi16(self.shift_right(pairs, 16)));

@@ -78,6 +78,8 @@ pub trait Isa: Copy + Send + Sync + 'static {
     fn to_floats(self, integers: Self::Vector) -> Self::Vector;
     /// Converts `LANES` little-endian f16.
     fn widen(self, halves: &[u8]) -> Self::Vector;
+    /// Converts `LANES` signed bytes to integers.
+    fn widen_bytes(self, bytes: &[u8]) -> Self::Vector;
     /// Converts the lower and the upper f16 of each lane.
     fn widen_pairs(self, pairs: Self::Vector) -> [Self::Vector; 2];
 }

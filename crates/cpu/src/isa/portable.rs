@@ -84,6 +84,11 @@ impl Isa for Portable {
     }
 
     #[inline(always)]
+    fn widen_bytes(self, bytes: &[u8]) -> u32x4 {
+        cast(pod_read_unaligned::<[i8; 4]>(&bytes[..4]).map(i32::from))
+    }
+
+    #[inline(always)]
     fn widen_pairs(self, pairs: u32x4) -> [u32x4; 2] {
         [widen_upper(pairs << 16u32), widen_upper(pairs)]
     }

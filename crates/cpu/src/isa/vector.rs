@@ -105,12 +105,18 @@ impl<I: Isa> Words<I> {
         Self(self.0, self.0.pick_bytes(self.0.join(|_| u128::from_ne_bytes(table)), self.1))
     }
 
+    /// A byte of each lane, in all of the lane's bytes.
+    #[inline(always)]
+    pub fn repeat_byte(self, byte: usize) -> Self {
+        let lane_starts = Self(self.0, self.0.join(|_| 0x0c0c_0c0c_0808_0808_0404_0404_0000_0000));
+        let indices = lane_starts + byte as u32 * 0x0101_0101;
+        Self(self.0, self.0.pick_bytes(self.1, indices.1))
+    }
+
     /// A signed byte of each lane, in both of the lane's halves.
     #[inline(always)]
     pub fn spread_byte(self, byte: usize) -> Self {
-        let lane_starts = Self(self.0, self.0.join(|_| 0x0c0c_0c0c_0808_0808_0404_0404_0000_0000));
-        let indices = lane_starts + byte as u32 * 0x0101_0101;
-        Self(self.0, self.0.upper_bytes(self.0.pick_bytes(self.1, indices.1)))
+        Self(self.0, self.0.upper_bytes(self.repeat_byte(byte).1))
     }
 
     /// See [`Isa::dot_halves`].
@@ -164,6 +170,12 @@ impl<I: Isa> Floats<I> {
         Self(self.0, self.0.max(bound.1, self.1))
     }
 
+    /// Keeps NaN.
+    #[inline(always)]
+    pub fn at_most(self, bound: f32) -> Self {
+        Self(self.0, self.0.min(Self::splat(self.0, bound).1, self.1))
+    }
+
     #[inline(always)]
     pub fn sum(self) -> f32 {
         self.reduce(|a, b| a + b)
@@ -206,7 +218,7 @@ impl<I: Isa> Floats<I> {
         const LN_2: [f32; 2] = [355.0 / 512.0, (std::f64::consts::LN_2 - 355.0 / 512.0) as f32];
         const SERIES: [f32; 7] = [1.0 / 720.0, 1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0];
         let splat = |value| Self::splat(self.0, value);
-        let x = Self(self.0, self.0.min(splat(88.0).1, self.1)).at_least(splat(-88.0));
+        let x = self.at_most(88.0).at_least(splat(-88.0));
         let rounded = x.mul_round(std::f32::consts::LOG2_E);
         let n = rounded - ROUNDER;
         let rest = n.mul_add(splat(-LN_2[1]), n.mul_add(splat(-LN_2[0]), x));

@@ -45,13 +45,13 @@ impl Record {
 pub enum Rounding {
     None,
     Bytes { block_len: usize, group_len: usize, zero: i32 },
-    Multiplied { run: usize, zero: i32 },
+    Multiplied { run: usize, group: usize, zero: i32 },
 }
 
 impl Rounding {
     pub fn of<I: Isa, L: Layout>() -> Self {
         match L::FORMAT.is_quantized() {
-            true if has_multipliers::<I, L>() => Self::Multiplied { run: L::RUN, zero: L::ZERO },
+            true if has_multipliers::<I, L>() => Self::Multiplied { run: L::RUN, group: L::GROUP, zero: L::ZERO },
             true => Self::Bytes { block_len: L::BLOCK_LEN, group_len: 4 * L::GROUP, zero: L::ZERO },
             false => Self::None,
         }
@@ -78,8 +78,13 @@ impl Rounding {
                     }
                 }
                 Self::Multiplied { .. } if !I::NARROW => unreachable!("only narrow sums have multipliers"),
-                Self::Multiplied { run: 2, zero } => multiplied::round::<I, 2>(isa, &padded(values), zero, record),
-                Self::Multiplied { zero, .. } => multiplied::round::<I, 8>(isa, &padded(values), zero, record),
+                Self::Multiplied { run: 2, group: 4, zero } => {
+                    multiplied::round::<I, 2, 4>(isa, &padded(values), zero, record)
+                }
+                Self::Multiplied { run: 2, zero, .. } => {
+                    multiplied::round::<I, 2, 8>(isa, &padded(values), zero, record)
+                }
+                Self::Multiplied { zero, .. } => multiplied::round::<I, 8, 8>(isa, &padded(values), zero, record),
             },
         );
     }

@@ -5,7 +5,7 @@ use super::weights::Matrix;
 use crate::isa::{Floats, Isa};
 use crate::memory::{CACHE_LINE, Memory, padded, prefetch};
 use crate::pool::Disjoint;
-use crate::rowwise::activate;
+use crate::rowwise::{activate, activate_all};
 use std::ops::Range;
 use vicugna_program::Finish;
 
@@ -39,15 +39,16 @@ pub fn finish<I: Isa>(
                     }
                 }
                 let mut results = biased(isa, sums[0], index, &biases[0]);
-                if let Finish::Gate(activation) = finish {
-                    let ups = biased(isa, sums[1], index, &biases[1]);
+                if let Finish::Gate(activation, second) = finish {
+                    let mut ups = biased(isa, sums[1], index, &biases[1]);
+                    if let Some(second) = second {
+                        activate_all(isa, second, &mut ups);
+                    }
                     for (gate, up) in results.chunks_exact_mut(I::LANES).zip(ups.chunks_exact(I::LANES)) {
                         (activate(activation, Floats::load(isa, gate)) * Floats::load(isa, up)).store(gate);
                     }
                 } else if let Finish::Activate(activation) = finish {
-                    for values in results.chunks_exact_mut(I::LANES) {
-                        activate(activation, Floats::load(isa, values)).store(values);
-                    }
+                    activate_all(isa, activation, &mut results);
                 }
                 match (finish, y.first_chunk_mut::<BAND>()) {
                     (Finish::Residual, _) => y.iter_mut().zip(&results).for_each(|(y, result)| *y += result),

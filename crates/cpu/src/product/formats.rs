@@ -1,9 +1,10 @@
 //! Where each format keeps its codes and scales, in words. [`Format`] lists the fields.
 #![allow(non_camel_case_types, reason = "the formats' own names")]
 
+use super::lattice;
 use super::layout::{Block, Layout, Plane, each_byte};
 use crate::isa::{Floats, Isa, Words};
-use vicugna_formats::{FP4_VALUES, Format, IQ4_VALUES};
+use vicugna_formats::{FP4_VALUES, Format, IQ4_VALUES, Lattice, Tensor};
 
 /// Work that is generic over the format.
 pub trait WithLayout {
@@ -12,7 +13,7 @@ pub trait WithLayout {
 }
 
 macro_rules! layouts {
-    ($($format:ident { $($item:item)* })+) => {
+    ($($format:ident $(| $alike:ident)* { $($item:item)* })+) => {
         $(
             struct $format;
             impl Layout for $format {
@@ -22,7 +23,7 @@ macro_rules! layouts {
         )+
         pub fn dispatch<W: WithLayout>(format: Format, work: W) -> W::Output {
             match format {
-                $(Format::$format => work.call::<$format>(),)+
+                $(Format::$format $(| Format::$alike)* => work.call::<$format>(),)+
             }
         }
     };
@@ -41,6 +42,21 @@ macro_rules! unpack {
         fn $method<I: Isa>($block: Block<I>, $index: usize) -> Words<I> {
             $body
         }
+    };
+}
+
+/// A format whose points are looked up when it is packed, and kept with this many bits for a weight.
+macro_rules! lattice {
+    ($bits:literal) => {
+        const LATTICE_BITS: usize = $bits;
+        const BLOCK_BYTES: usize = lattice::block_bytes($bits);
+        const LONE_HALF: Option<usize> = Some(Self::BLOCK_BYTES - 2);
+        unpack!(
+            codes = |block, step| lattice::codes::<I, $bits>(block, step)
+                .look_up(const { codes_of::<Self>(Lattice::of(Self::FORMAT).levels) })
+        );
+        unpack!(scales = |block, four| lattice::scales::<I, Self>(block, four));
+        unpack!(factors = |block| [block.lone_half() * const { Lattice::of(Self::FORMAT).unit }; 2]);
     };
 }
 
@@ -146,6 +162,36 @@ layouts! {
             [((Words(block.isa, block.vectors[8]) << (16 - 16 * block.side)) & 0xffff_0000).as_floats(); 2]
         });
     }
+    IQ1_M | IQ1_S {
+        const ZERO: i32 = 9;
+        const GROUP: usize = 4;
+        lattice!(2);
+    }
+    IQ2_S | IQ2_XS | IQ2_XXS {
+        const ZERO: i32 = 128;
+        const GROUP: usize = 4;
+        lattice!(3);
+    }
+    IQ3_XXS {
+        const ZERO: i32 = 128;
+        lattice!(4);
+    }
+    IQ3_S {
+        const ZERO: i32 = 15;
+        lattice!(4);
+    }
+}
+
+/// The size of a matrix in the kernels' layout, padding aside.
+pub fn packed_bytes(matrix: &Tensor) -> usize {
+    struct Size(usize);
+    impl WithLayout for Size {
+        type Output = usize;
+        fn call<L: Layout>(self) -> usize {
+            self.0 / L::BLOCK_LEN * 2 * L::BLOCK_VECTORS
+        }
+    }
+    dispatch(matrix.format(), Size(matrix.element_count()))
 }
 
 const IQ4_LEVELS: [u8; 16] = codes_of::<IQ4_NL>(IQ4_VALUES);

@@ -147,7 +147,7 @@ impl<'a, I: Isa, L: Layout, const ROWS: usize, const N: usize> Grid<'a, I, L, RO
                     *dots = [isa.splat(self.x[n % ROWS].starts[group]); 2];
                 }
                 if Self::PAIRED {
-                    self.add_paired_span(weights, first_step, eight, &mut dots);
+                    self.add_paired_span(weights, first_step, (eight, step), &mut dots);
                 } else {
                     self.add_span(weights, first_step, (eight, step), &mut dots);
                 }
@@ -198,12 +198,18 @@ impl<'a, I: Isa, L: Layout, const ROWS: usize, const N: usize> Grid<'a, I, L, RO
 
     /// Sums a span of full bytes in 32 bits, since their narrow sums hold only two steps.
     #[inline(always)]
-    fn add_paired_span(&self, weights: &impl Chunk<I>, first_step: usize, eight: usize, dots: &mut [Pair<I>; N]) {
+    fn add_paired_span(
+        &self,
+        weights: &impl Chunk<I>,
+        first_step: usize,
+        (eight, first): (usize, usize),
+        dots: &mut [Pair<I>; N],
+    ) {
         let isa = self.isa;
-        unroll!(run < 4 => {
-            let (step, at) = (8 * eight + 2 * run, first_step + 8 * eight + 2 * run);
-            weights.look_ahead(eight, 2 * run);
-            weights.look_ahead(eight, 2 * run + 1);
+        unroll!(run < Self::SPAN / 2 => {
+            let (step, at) = (8 * eight + first + 2 * run, first_step + 8 * eight + first + 2 * run);
+            weights.look_ahead(eight, first + 2 * run);
+            weights.look_ahead(eight, first + 2 * run + 1);
             for (panel, dots) in dots.as_chunks_mut::<ROWS>().0.iter_mut().enumerate() {
                 let codes = [weights.codes(panel, step), weights.codes(panel, step + 1)];
                 for (dots, x) in dots.iter_mut().zip(self.x) {

@@ -30,6 +30,8 @@ pub trait Layout: 'static {
     const HAS_EXPONENT: bool = false;
     /// Where the bits of the codes lie, lowest first.
     const PLANES: &[Plane] = &[];
+    /// For a format whose blocks are [rewritten](super::lattice), the bits that a weight then has.
+    const LATTICE_BITS: usize = 0;
 
     const BLOCK_LEN: usize = if Self::FORMAT.is_quantized() { Self::FORMAT.block_len() } else { 8 };
     const BLOCK_BYTES: usize = Self::FORMAT.row_bytes(Self::BLOCK_LEN);

@@ -11,6 +11,7 @@ mod grid;
 mod groups;
 mod head;
 mod kernel;
+mod lattice;
 mod layout;
 mod multiplied;
 mod pack;
@@ -21,7 +22,7 @@ mod weights;
 use crate::isa::Isa;
 use crate::memory::Memory;
 use crate::pool::{Disjoint, Pool};
-use crate::rowwise;
+use crate::{Repack, rowwise};
 use activations::{Record, Rounding};
 use finish::finish;
 use groups::Groups;
@@ -30,6 +31,8 @@ use std::ops::Range;
 use tile::Unpacked;
 use vicugna_program::{Finish, Linear, Norm, Result};
 use weights::Matrix;
+
+pub use formats::packed_bytes;
 
 pub struct Product<I: Isa> {
     norm: Option<Norm>,
@@ -88,11 +91,12 @@ impl<I: Isa> Product<I> {
 }
 
 impl<I: Isa> Multiplier<I> {
-    pub fn new(isa: I, pool: &mut Pool, products: Vec<&mut Product<I>>, rows: usize, repack: bool) -> Result<Self> {
+    pub fn new(isa: I, pool: &mut Pool, products: Vec<&mut Product<I>>, rows: usize, repack: Repack) -> Result<Self> {
         let chunks = products.iter().map(|product| product.chunks * product.used).max().unwrap_or(0);
         let records = Memory::new(chunks.saturating_mul(rows), "rounded activations")?;
         let scratch = (0..pool.threads()).map(|_| Scratch::new()).collect::<Result<_>>()?;
-        let matrices = products.into_iter().flat_map(|product| &mut product.matrices).filter(|_| repack);
+        let matrices = products.into_iter().filter(|product| repack.takes(product.used < product.experts));
+        let matrices = matrices.flat_map(|product| &mut product.matrices);
         Ok(Self {
             isa,
             repacked: weights::repack(isa, pool, matrices.collect())?,
@@ -112,13 +116,19 @@ impl<I: Isa> Multiplier<I> {
         pool: &mut Pool,
         product: &Product<I>,
         x: &[f32],
+        rows: usize,
         routes: Option<&[f32]>,
         outputs: &[Disjoint<f32>],
     ) {
         let widths = product.matrices[..outputs.len()].iter().map(|matrix| matrix.tensor.rows());
         let bands: usize = widths.clone().map(|width| width.div_ceil(BAND)).sum();
         match routes {
-            None => self.groups.plan(std::iter::repeat_n(0, x.len() / product.width), 1, bands, pool.threads()),
+            None => self.groups.plan(
+                (0..product.experts).cycle().take(rows * product.experts),
+                product.experts,
+                bands,
+                pool.threads(),
+            ),
             Some(routes) => {
                 let chosen = routes.chunks_exact(2 * product.used).flat_map(|route| &route[..product.used]);
                 self.groups.plan(chosen.map(|&expert| expert as usize), product.experts, bands, pool.threads());

@@ -19,7 +19,12 @@ const BALANCE: f32 = 126.3;
 
 /// Each lane works on one run of `RUN` steps.
 #[inline(always)]
-pub fn round<I: Isa, const RUN: usize>(isa: I, values: &[f32; 256], zero: i32, record: &mut Record) {
+pub fn round<I: Isa, const RUN: usize, const GROUP: usize>(
+    isa: I,
+    values: &[f32; 256],
+    zero: i32,
+    record: &mut Record,
+) {
     let (runs, mut needs, mut largest) = (CHUNK_STEPS / RUN, [[0.0; 32]; 2], Words::splat(isa, 0));
     for first in (0..runs).step_by(I::LANES) {
         for (need, needs) in finest_steps::<I, RUN>(isa, values, first).into_iter().zip(&mut needs) {
@@ -62,11 +67,13 @@ pub fn round<I: Isa, const RUN: usize>(isa: I, values: &[f32; 256], zero: i32, r
         Words::splat(isa, 0).plus_dot_halves(Words(isa, sums), multipliers).store(&mut wide[first..]);
     }
 
-    for block in 0..8 {
-        let sum: i32 = wide[block * 8 / RUN..][..8 / RUN].iter().sum();
-        let [lower, upper] = must_cast::<_, [i16; 2]>(narrow[block]).map(i32::from);
-        record.sums[block] = (sum as f32).to_bits();
-        record.starts[block] =
+    for group in 0..CHUNK_STEPS / GROUP {
+        let sum: i32 = wide[group * GROUP / RUN..][..GROUP / RUN].iter().sum();
+        let [lower, upper] = must_cast::<_, [i16; 2]>(narrow[group]).map(i32::from);
+        if GROUP == 8 {
+            record.sums[group] = (sum as f32).to_bits();
+        }
+        record.starts[group] =
             if RUN == 8 { halves(-zero * lower, -zero * upper) } else { (-zero * sum).cast_unsigned() };
     }
 }

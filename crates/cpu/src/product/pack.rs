@@ -1,6 +1,7 @@
 //! From a file's rows to panels.
 
 use super::grid::unroll;
+use super::lattice;
 use super::layout::{Block, Layout, Plane};
 use crate::isa::{Isa, MOST_LANES, Words};
 use crate::memory::{CACHE_LINE, prefetch};
@@ -12,13 +13,20 @@ pub fn panel_vectors<L: Layout>(columns: usize) -> usize {
 
 /// Fills `panels` with the rows from `first_row` on. The last row stands in for any past the end.
 pub fn pack<I: Isa, L: Layout>(isa: I, tensor: &Tensor, first_row: usize, panels: &mut [I::Vector]) {
-    let (last_row, row_bytes) = (tensor.rows() - 1, L::FORMAT.row_bytes(tensor.columns()));
+    let (last_row, whole_blocks) = (tensor.rows() - 1, tensor.columns() / L::BLOCK_LEN);
+    let mut rewritten = vec![0; if L::LATTICE_BITS > 0 { 2 * I::LANES * whole_blocks * L::BLOCK_BYTES } else { 0 }];
     for (index, panel) in panels.chunks_exact_mut(panel_vectors::<L>(tensor.columns())).enumerate() {
         let mut rows: [&[u8]; 2 * MOST_LANES] = [&[]; _];
         for (lane, row) in rows[..2 * I::LANES].iter_mut().enumerate() {
             *row = tensor.row(last_row.min(first_row + index * 2 * I::LANES + lane));
         }
-        let (whole, partial) = panel.split_at_mut(row_bytes / L::BLOCK_BYTES * L::BLOCK_VECTORS);
+        if L::LATTICE_BITS > 0 {
+            for (row, out) in rows.iter_mut().zip(rewritten.chunks_exact_mut(whole_blocks * L::BLOCK_BYTES)) {
+                lattice::rewrite::<L>(tensor.format(), row, out);
+                *row = out;
+            }
+        }
+        let (whole, partial) = panel.split_at_mut(whole_blocks * L::BLOCK_VECTORS);
         pack_blocks::<I, L>(isa, &rows, whole);
         if !partial.is_empty() {
             // Only rows of floats can end inside a block.

@@ -13,7 +13,7 @@ use vicugna_program::{Chore, Limits, PAGE_TOKENS, PageId};
 
 use pool::Pool;
 pub use snapshots::{Snapshots, snapshot_slots};
-use tree::{NodeId, Tree};
+use tree::{NodeId, TOP, Tree};
 
 pub struct Cache {
     pools: Vec<Pool>,
@@ -56,16 +56,14 @@ impl Cache {
     }
 
     /// How much of `prefix` has its pages here.
-    pub fn known(&mut self, scope: u32, prefix: &[u32]) -> usize {
-        let root = self.tree.root(scope);
-        self.resumable(root, prefix).1
+    pub fn known(&self, scope: &[u32], prefix: &[u32]) -> usize {
+        self.resumable(scope, prefix).1
     }
 
     /// Starts a sequence from as much of `prefix` as is cached, if there are pages to take it on to `length` tokens.
     /// The `chores` must be done in the next step.
-    pub fn admit(&mut self, scope: u32, prefix: &[u32], length: usize, chores: &mut Vec<Chore>) -> Option<Lease> {
-        let root = self.tree.root(scope);
-        let (path, cached) = self.resumable(root, prefix);
+    pub fn admit(&mut self, scope: &[u32], prefix: &[u32], length: usize, chores: &mut Vec<Chore>) -> Option<Lease> {
+        let (path, cached) = self.resumable(scope, prefix);
         let full = cached / PAGE_TOKENS;
         let page = |tree: &Tree, index: usize, pool: usize| tree.page(path[index], pool).expect("resumable");
         for (at, pool) in self.pools.iter().enumerate() {
@@ -75,8 +73,8 @@ impl Cache {
                 return None;
             }
         }
-        let node = path[..full].last().copied().unwrap_or(root);
-        self.tree.hold(node);
+        let last = path[..full].last().copied().inspect(|&node| self.tree.hold(node));
+        let node = last.unwrap_or_else(|| self.tree.enter(scope));
         let mut tables = Vec::new();
         for pool in 0..self.pools.len() {
             let first = self.pools[pool].first_seen(cached);
@@ -145,7 +143,7 @@ impl Cache {
     /// Ends a sequence whose pages cannot be trusted, and takes its whole prefix out of the tree.
     pub fn discard(&mut self, lease: Lease) {
         let mut node = lease.node;
-        while !Tree::is_root(node) {
+        while node != TOP {
             for (at, pool) in self.pools.iter_mut().enumerate() {
                 let Some(page) = self.tree.page(node, at) else { continue };
                 pool.share(page);
@@ -159,8 +157,8 @@ impl Cache {
     }
 
     /// The longest prefix of `tokens` for which every pool has the pages that the next row reads, and its nodes.
-    fn resumable(&self, root: NodeId, tokens: &[u32]) -> (Vec<NodeId>, usize) {
-        let (path, mut length) = self.tree.longest_prefix(root, tokens);
+    fn resumable(&self, scope: &[u32], tokens: &[u32]) -> (Vec<NodeId>, usize) {
+        let (path, mut length) = self.tree.longest_prefix(scope, tokens);
         let first_gap = |length: usize| {
             self.pools.iter().enumerate().find_map(|(at, pool)| {
                 let mut read = pool.first_seen(length)..length.div_ceil(PAGE_TOKENS);

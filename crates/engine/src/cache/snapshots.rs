@@ -23,7 +23,7 @@ pub struct Snapshots {
 }
 
 struct Snapshot {
-    scope: u32,
+    scope: Vec<u32>,
     tokens: Vec<u32>,
     slot: usize,
 }
@@ -50,7 +50,7 @@ impl Snapshots {
     }
 
     /// The lengths at which `prefix` has a snapshot.
-    pub fn lengths(&self, scope: u32, prefix: &[u32]) -> impl Iterator<Item = usize> {
+    pub fn lengths(&self, scope: &[u32], prefix: &[u32]) -> impl Iterator<Item = usize> {
         self.saved
             .iter()
             .filter(move |it| it.scope == scope && prefix.starts_with(&it.tokens))
@@ -58,21 +58,21 @@ impl Snapshots {
     }
 
     /// Gives slot `to` the state after `tokens`, if that was saved.
-    pub fn restore(&mut self, scope: u32, tokens: &[u32], to: usize) -> Option<Chore> {
+    pub fn restore(&mut self, scope: &[u32], tokens: &[u32], to: usize) -> Option<Chore> {
         self.touch(scope, tokens).map(|from| Chore::CopyState { from, to })
     }
 
     /// Slot `from` must hold the state after `tokens`.
-    pub fn save(&mut self, scope: u32, tokens: &[u32], from: usize) -> Option<Chore> {
+    pub fn save(&mut self, scope: &[u32], tokens: &[u32], from: usize) -> Option<Chore> {
         if tokens.is_empty() || self.touch(scope, tokens).is_some() {
             return None;
         }
         let slot = self.unused.next().or_else(|| Some(self.saved.pop_front()?.slot))?;
-        self.saved.push_back(Snapshot { scope, tokens: tokens.to_vec(), slot });
+        self.saved.push_back(Snapshot { scope: scope.to_vec(), tokens: tokens.to_vec(), slot });
         Some(Chore::CopyState { from, to: slot })
     }
 
-    fn touch(&mut self, scope: u32, tokens: &[u32]) -> Option<usize> {
+    fn touch(&mut self, scope: &[u32], tokens: &[u32]) -> Option<usize> {
         let snapshot = self.saved.remove(self.saved.iter().position(|it| it.scope == scope && it.tokens == tokens)?)?;
         self.saved.push_back(snapshot);
         self.saved.back().map(|it| it.slot)

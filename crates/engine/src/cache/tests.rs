@@ -6,7 +6,7 @@ fn cache(window: Option<usize>, pages: usize) -> Cache {
 
 /// Computes `tokens` a page at a time, and returns how many came from the cache.
 fn run(cache: &mut Cache, tokens: &[u32], end: fn(&mut Cache, Lease, &[u32])) -> usize {
-    let mut lease = cache.admit(0, &tokens[..tokens.len() - 1], tokens.len(), &mut Vec::new()).unwrap();
+    let mut lease = cache.admit(&[0], &tokens[..tokens.len() - 1], tokens.len(), &mut Vec::new()).unwrap();
     let cached = lease.len();
     while lease.len() < tokens.len() {
         let next = tokens.len().min(lease.len() + 32);

@@ -8,8 +8,8 @@ use vicugna_program::{PAGE_TOKENS, PageId};
 
 pub type NodeId = u64;
 
-/// Lower ids are roots: the empty prefix of the scope with that number.
-const FIRST_CHILD: NodeId = 1 << 32;
+/// Its children are the empty prefixes of the scopes, with the scope in place of tokens.
+pub const TOP: NodeId = 0;
 
 pub struct Tree {
     nodes: HashMap<NodeId, Node>,
@@ -31,21 +31,19 @@ struct Node {
 
 impl Tree {
     pub fn new(pools: usize) -> Self {
-        Self { nodes: HashMap::new(), pools, next_id: FIRST_CHILD }
+        Self { nodes: HashMap::from([(TOP, Node { holders: 1, ..Node::default() })]), pools, next_id: TOP }
     }
 
-    pub fn root(&mut self, scope: u32) -> NodeId {
-        self.nodes.entry(scope.into()).or_insert_with(|| Node { holders: 1, ..Node::default() });
-        scope.into()
-    }
-
-    pub fn is_root(id: NodeId) -> bool {
-        id < FIRST_CHILD
+    /// Holds a scope's empty prefix.
+    pub fn enter(&mut self, scope: &[u32]) -> NodeId {
+        self.hold(TOP);
+        self.descend(TOP, scope)
     }
 
     /// The nodes along the longest known prefix of `tokens`, and its length. The last node may match only in part.
-    pub fn longest_prefix(&self, root: NodeId, tokens: &[u32]) -> (Vec<NodeId>, usize) {
+    pub fn longest_prefix(&self, scope: &[u32], tokens: &[u32]) -> (Vec<NodeId>, usize) {
         let (mut path, mut length) = (Vec::new(), 0);
+        let Some(&root) = self.nodes[&TOP].children.get(scope) else { return (path, length) };
         for chunk in tokens.chunks(PAGE_TOKENS) {
             // In sorted order, the key that shares the most with a chunk is one of its two neighbours.
             let children = &self.nodes[path.last().unwrap_or(&root)].children;
@@ -101,7 +99,7 @@ impl Tree {
 
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.nodes.keys().filter(|&&id| !Self::is_root(id)).count()
+        self.nodes.values().filter(|node| node.parent != TOP).count()
     }
 
     fn node(&mut self, id: NodeId) -> &mut Node {

@@ -1,4 +1,4 @@
-//! Guesses from a small model, where the text so far gives no good one.
+//! Guesses from a small model, or from the model's own layer for it, where the text so far gives no good one.
 //!
 //! It draws with the reply's own sampler and dice, so at any temperature it is right when the two models roughly agree.
 
@@ -18,11 +18,22 @@ const PACE: f32 = 0.1;
 /// How much cheaper its step is thought to be each time that it is left out, so that it is tried again.
 const FORGETTING: f32 = 0.002;
 
+/// The most of a reply's last tokens that a model's own drafter sees. It does not see the prompt, which would slow that down.
+pub const STATE_ROWS: usize = 512;
+
 pub struct Drafter {
     engine: Engine,
-    /// The sequence that follows each reply.
-    followers: BTreeMap<JobId, JobId>,
+    followers: BTreeMap<JobId, Follower>,
     step_seconds: f32,
+}
+
+/// The sequence that follows a reply.
+#[derive(Clone, Copy)]
+struct Follower {
+    id: JobId,
+    /// Which of the reply's tokens it was last given.
+    start: usize,
+    end: usize,
 }
 
 /// A reply that is being guessed for.
@@ -47,7 +58,7 @@ impl Drafter {
     /// Improves the guesses of `jobs`, the replies of the next step, for as long as a further token pays for its time.
     pub fn guess(&mut self, jobs: Vec<&mut Job>, costs: &Costs, vocabulary: usize) {
         let ended = self.followers.extract_if(.., |id, _| jobs.iter().all(|job| job.id != *id));
-        ended.for_each(|(_, follower)| self.engine.cancel(follower));
+        ended.for_each(|(_, follower)| self.engine.cancel(follower.id));
         let rows = jobs.len();
         let Some(mut seconds) = costs.estimate(rows, 0) else { return };
         let mut drafts: Vec<Draft> = jobs.into_iter().filter_map(|job| self.follow(job)).collect();
@@ -72,21 +83,32 @@ impl Drafter {
 
     /// Brings a follower to the reply's tokens, ready to go on from them.
     fn follow<'a>(&mut self, job: &'a mut Job) -> Option<Draft<'a>> {
-        let Job { id, tokens, reuse, goal: Goal::Reply(reply), .. } = job else { return None };
-        let has_good_guess = reply.record.chances(&reply.guess).next() >= Some(GOOD_LOOKUP);
-        if has_good_guess || reply.most_guessed() == 0 || self.engine.check_prompt(tokens).is_err() {
+        let Job { id, tokens, states, reuse, goal: Goal::Reply(reply), .. } = job else { return None };
+        let width = self.engine.scheduler.input_width;
+        let start = states.len().checked_div(width).map_or(0, |rows| tokens.len() - rows);
+        let (seen, has_good_guess) = (&tokens[start..], reply.record.chances(&reply.guess).next() >= Some(GOOD_LOOKUP));
+        if has_good_guess || reply.most_guessed() == 0 || self.engine.check_prompt(seen).is_err() {
             return None;
         }
         let scheduler = &mut self.engine.scheduler;
-        let known = self.followers.get(id).copied().filter(|&follower| scheduler.job(follower).is_some());
-        let follower = known.unwrap_or_else(|| scheduler.add(Vec::new(), Goal::Follow, *reuse));
-        self.followers.insert(*id, follower);
+        let known = self.followers.get(id).copied().filter(|follower| scheduler.job(follower.id).is_some());
+        let follower =
+            known.map_or_else(|| scheduler.add(Vec::new(), Goal::Follow, *reuse, Vec::new()), |known| known.id);
+        self.followers.insert(*id, Follower { id: follower, start, end: tokens.len() });
 
-        let shared = scheduler.job(follower)?.tokens.iter().zip(&*tokens).take_while(|(a, b)| a == b).count();
-        let shared = shared.min(tokens.len() - 1);
+        // Even a right guess was computed from the drafter's own state, and not from the model's.
+        let sound = if width == 0 {
+            seen.len()
+        } else {
+            known.filter(|known| known.start == start).map_or(0, |known| known.end - start)
+        };
+        let shared = scheduler.job(follower)?.tokens.iter().zip(seen).take_while(|(a, b)| a == b).count();
+        let shared = shared.min(sound).min(seen.len() - 1);
         scheduler.rewind(follower, shared);
         let own = scheduler.job(follower)?;
-        own.tokens.extend_from_slice(&tokens[shared..]);
+        own.tokens.extend_from_slice(&seen[shared..]);
+        own.states.truncate(shared * width);
+        own.states.extend_from_slice(&states[shared * width..]);
         own.goal = Goal::Reply(Box::new(Reply { logprobs: Some(0), ..Reply::new(reply.sampler.clone()) }));
         Some(Draft { follower, reply, guess: Guess::default() })
     }

@@ -9,5 +9,5 @@ mod guess;
 mod lookup;
 
 pub use costs::{Costs, MOST_ROWS};
-pub use drafter::Drafter;
+pub use drafter::{Drafter, STATE_ROWS};
 pub use guess::{Guess, Record};

@@ -9,21 +9,14 @@ use crate::Format;
 pub struct TensorType(pub u32);
 
 /// Types that we can name and measure but not compute with: number, name, weights in a block, bytes in a block.
-const UNSUPPORTED: [(u32, &str, usize, usize); 20] = [
+const UNSUPPORTED: [(u32, &str, usize, usize); 13] = [
     (9, "Q8_1", 32, 36),
     (15, "Q8_K", 256, 292),
-    (16, "IQ2_XXS", 256, 66),
-    (17, "IQ2_XS", 256, 74),
-    (18, "IQ3_XXS", 256, 98),
-    (19, "IQ1_S", 256, 50),
-    (21, "IQ3_S", 256, 110),
-    (22, "IQ2_S", 256, 82),
     (24, "I8", 1, 1),
     (25, "I16", 1, 2),
     (26, "I32", 1, 4),
     (27, "I64", 1, 8),
     (28, "F64", 1, 8),
-    (29, "IQ1_M", 256, 56),
     (34, "TQ1_0", 256, 54),
     (35, "TQ2_0", 256, 66),
     (40, "NVFP4", 64, 36),
@@ -68,6 +61,13 @@ impl From<Format> for TensorType {
             Format::Q6_K => 14,
             Format::IQ4_NL => 20,
             Format::IQ4_XS => 23,
+            Format::IQ2_XXS => 16,
+            Format::IQ2_XS => 17,
+            Format::IQ3_XXS => 18,
+            Format::IQ1_S => 19,
+            Format::IQ3_S => 21,
+            Format::IQ2_S => 22,
+            Format::IQ1_M => 29,
             Format::BF16 => 30,
             Format::MXFP4 => 39,
         })

@@ -19,7 +19,7 @@ use crate::{Error, Format, Result, Tensor, Unstorable};
 impl Format {
     /// Encodes whole blocks into `out`. The bytes are the same on every processor.
     ///
-    /// Fails for a weight that is not finite or is too large, and for `Q2_K`, `Q3_K`, `IQ4_NL`, `IQ4_XS` and `MXFP4`.
+    /// Fails for a weight that is not finite or is too large, and for `Q2_K`, `Q3_K`, `MXFP4` and the `IQ` formats.
     ///
     /// # Panics
     /// If `out` is not exactly the size of `weights` in this format.
@@ -38,9 +38,7 @@ impl Format {
             Self::Q4_K => blocks::<32, 8, _>(&Grid::Q4_K, weights, out, pack::q4_k),
             Self::Q5_K => blocks::<32, 8, _>(&Grid::Q5_K, weights, out, pack::q5_k),
             Self::Q6_K => blocks::<16, 16, _>(&Grid::Q6_K, weights, out, pack::q6_k),
-            Self::Q2_K | Self::Q3_K | Self::IQ4_NL | Self::IQ4_XS | Self::MXFP4 => {
-                return Err(Unstorable::NoQuantizer(self));
-            }
+            _ => return Err(Unstorable::NoQuantizer(self)),
         }
         Ok(())
     }

@@ -4,10 +4,11 @@ use vicugna_program::{Activation, Gain, Pairing, Rope, Rows};
 
 use super::rope;
 use crate::Result;
-use crate::net::{Layer, Net};
+use crate::layer::Layer;
+use crate::net::Net;
 
 const MAX_HEADS: usize = 1024;
-const MAX_HEAD_WIDTH: usize = 1024;
+pub const MAX_HEAD_WIDTH: usize = 1024;
 pub const KV_HEADS: &str = "attention.head_count_kv";
 pub const WINDOW_PATTERN: &str = "attention.sliding_window_pattern";
 
@@ -40,7 +41,7 @@ impl Attention {
         const VALUE_WIDTH: &str = "attention.value_length";
 
         let settings = net.settings;
-        let heads = settings.count("attention.head_count", MAX_HEADS)?;
+        let heads = heads(net)?;
         let kv_heads = kv_heads.unwrap_or(heads);
         settings.require(
             KV_HEADS,
@@ -69,6 +70,10 @@ impl Attention {
     }
 }
 
+pub fn heads(net: &Net) -> Result<usize> {
+    net.settings.count("attention.head_count", MAX_HEADS)
+}
+
 /// The layer's window, if the model has one and its pattern does not leave this layer out.
 pub fn sliding_window(layer: &Layer) -> Result<Option<usize>> {
     periodic_window(layer, 0)
@@ -89,8 +94,8 @@ pub fn attention<'a>(layer: &Layer<'a>, options: Attention, x: Rows<'a>) -> Resu
     let Attention { heads, kv_heads, head_width, rope, query_gain, scale, qk_norm, is_gated, window } = options;
     let widths = [heads, kv_heads, kv_heads].map(|heads| heads * head_width);
     let ([mut q, mut k, v], gate) = if is_gated {
-        let both = layer.weight("attn_q", &[2 * widths[0], x.width()])?.alternating(head_width)?;
-        let [q, gate] = both.map(|weight| x.linear(&weight.slice(0..widths[0]), None));
+        let [q, gate] =
+            layer.matrix("attn_q", &[2 * widths[0], x.width()])?.halves(heads, head_width).map(|part| part.apply(x));
         ([q, layer.linear("attn_k", x, widths[1])?, layer.linear("attn_v", x, widths[2])?], Some(gate))
     } else {
         (queries_keys_values(layer, x, widths)?, None)
@@ -100,7 +105,8 @@ pub fn attention<'a>(layer: &Layer<'a>, options: Attention, x: Rows<'a>) -> Resu
         k = layer.rms_norm_heads("attn_k_norm", k, head_width)?;
     }
     let (q, k) = (q.rope(&Rope { gain: query_gain.unwrap_or(rope.gain), ..rope.clone() }), k.rope(&rope));
-    let y = q.attend(layer.net.builder.cache(k, v, kv_heads, window), scale);
+    let sinks = layer.net.optional(&layer.full("attn_sinks.weight"), &[heads])?;
+    let y = q.attend_with_sinks(layer.net.builder.cache(k, v, kv_heads, window), scale, sinks);
     layer.linear("attn_output", gate.map_or(y, |gate| y * gate.activate(Activation::Sigmoid)), x.width())
 }
 
@@ -108,10 +114,11 @@ fn queries_keys_values<'a>(layer: &Layer<'a>, x: Rows<'a>, [q, k, v]: [usize; 3]
     layer.joined_or_apart("attn_qkv", [("attn_q", q), ("attn_k", k), ("attn_v", v)], x)
 }
 
-/// Every token sees the whole text. Positions are in the embeddings.
-pub fn encoder_attention<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
-    let (heads, width) = (layer.net.settings.count("attention.head_count", MAX_HEADS)?, x.width());
+/// Every token sees the whole text. Without a `rope`, positions are in the embeddings.
+pub fn encoder_attention<'a>(layer: &Layer<'a>, rope: Option<&Rope>, x: Rows<'a>) -> Result<Rows<'a>> {
+    let (heads, width) = (heads(layer.net)?, x.width());
     let [q, k, v] = queries_keys_values(layer, x, [width; 3])?;
+    let [q, k] = [q, k].map(|x| rope.map_or(x, |rope| x.rope(rope)));
     let cache = layer.net.builder.cache(k, v, heads, None);
     layer.linear("attn_output", q.attend_both_ways(cache, (heads as f32 / width as f32).sqrt()), width)
 }

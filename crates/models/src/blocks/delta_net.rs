@@ -3,7 +3,8 @@
 use vicugna_program::{Activation, DeltaNet, Rows};
 
 use crate::Result;
-use crate::net::{Layer, MAX_WIDTH};
+use crate::layer::Layer;
+use crate::net::MAX_WIDTH;
 
 /// Of heads, of a head's width, and of a convolution's taps.
 const MOST: usize = 1024;

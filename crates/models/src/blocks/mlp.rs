@@ -1,9 +1,10 @@
 //! The feed-forward block: one MLP, or a mixture of them.
 
-use vicugna_program::{Activation, Projection, Route, Rows};
+use vicugna_program::{Activation, Route, Routing, Rows};
 
 use crate::Result;
-use crate::net::{Layer, MAX_WIDTH};
+use crate::layer::Layer;
+use crate::net::MAX_WIDTH;
 
 const MAX_EXPERTS: usize = 4096;
 pub const EXPERTS: &str = "expert_count";
@@ -23,7 +24,10 @@ pub fn gated_mlp<'a>(layer: &Layer<'a>, activation: Activation, x: Rows<'a>) -> 
 
 /// The expert that every token of a mixture goes through.
 pub fn shared_expert<'a>(layer: &Layer<'a>, activation: Activation, x: Rows<'a>) -> Result<Rows<'a>> {
-    let hidden = own_width(layer, "expert_shared_feed_forward_length")?;
+    let hidden = match layer.net.settings.optional::<usize>("expert_shared_count")? {
+        Some(count @ 1..=MAX_EXPERTS) => count * expert_width(layer)?,
+        _ => own_width(layer, "expert_shared_feed_forward_length")?,
+    };
     named_gated_mlp(layer, ["ffn_gate_shexp", "ffn_up_shexp", "ffn_down_shexp"], hidden, activation, x)
 }
 
@@ -40,27 +44,47 @@ fn named_gated_mlp<'a>(
 
 /// Each token goes through the gated MLPs that the router scores highest, weighted by the softmax of those scores.
 pub fn mixture<'a>(layer: &Layer<'a>, activation: Activation, x: Rows<'a>) -> Result<Rows<'a>> {
-    let (settings, width) = (layer.net.settings, x.width());
-    let experts = settings.count(EXPERTS, MAX_EXPERTS)?;
-    let hidden = own_width(layer, "expert_feed_forward_length")?;
-    let route = Route::new(layer.linear(ROUTER, x, experts)?, settings.count("expert_used_count", experts)?);
+    let routing = routing(layer)?;
+    experts(layer, Route::new(layer.linear(ROUTER, x, routing.experts())?, routing), (activation, None), x)
+}
+
+/// The plain choice among as many experts as the settings give.
+pub fn routing(layer: &Layer) -> Result<Routing> {
+    let experts = layer.net.settings.count(EXPERTS, MAX_EXPERTS)?;
+    Ok(Routing::plain(experts, layer.net.settings.count("expert_used_count", experts)?))
+}
+
+/// The weighted sum of gated MLPs. `activations` are for the gate, and for what it multiplies.
+pub fn experts<'a>(
+    layer: &Layer<'a>,
+    route: Route<'a>,
+    activations: (Activation, Option<Activation>),
+    x: Rows<'a>,
+) -> Result<Rows<'a>> {
+    let (experts, hidden, width) = (route.experts(), expert_width(layer)?, x.width());
     let [gate, up] = if layer.has(GATES_AND_UPS) {
-        layer
-            .weight(GATES_AND_UPS, &[experts, 2 * hidden, width])?
-            .alternating(hidden)?
-            .map(|weight| Projection::new(&weight, None))
+        layer.matrix(GATES_AND_UPS, &[experts, 2 * hidden, width])?.halves(experts, hidden)
     } else {
         [
-            layer.experts("ffn_gate_exps", [experts, hidden, width])?,
-            layer.experts("ffn_up_exps", [experts, hidden, width])?,
+            layer.matrix("ffn_gate_exps", &[experts, hidden, width])?,
+            layer.matrix("ffn_up_exps", &[experts, hidden, width])?,
         ]
     };
-    let down = layer.experts("ffn_down_exps", [experts, width, hidden])?;
-    Ok(route.combine(route.linear(route.gated(x, activation, gate, up), down)))
+    let gated = if gate.changes.is_empty() && up.changes.is_empty() {
+        route.gated(x, activations, gate.unadapted(), up.unadapted())
+    } else {
+        let up = up.routed(route, x);
+        gate.routed(route, x).activate(activations.0) * activations.1.map_or(up, |second| up.activate(second))
+    };
+    Ok(route.combine(layer.matrix("ffn_down_exps", &[experts, width, hidden])?.routed(route, gated)))
 }
 
 pub fn hidden_width(layer: &Layer) -> Result<usize> {
-    layer.net.settings.count("feed_forward_length", MAX_WIDTH)
+    layer.net.settings.count_at("feed_forward_length", layer.index, MAX_WIDTH)
+}
+
+fn expert_width(layer: &Layer) -> Result<usize> {
+    own_width(layer, "expert_feed_forward_length")
 }
 
 fn own_width(layer: &Layer, key: &str) -> Result<usize> {

@@ -16,19 +16,26 @@ pub const DIVISORS: &str = "rope_freqs.weight";
 pub const LONG_ROPE: [&str; 2] = ["rope_factors_short.weight", "rope_factors_long.weight"];
 pub const ORIGINAL_CONTEXT: &str = "rope.scaling.original_context_length";
 
+pub const LOG_MULTIPLIER: &str = "rope.scaling.yarn_log_multiplier";
+
 const BASE: &str = "rope.freq_base";
 const FACTOR: &str = "rope.scaling.factor";
 
 /// The rotation that the settings describe, with its scaling.
 pub fn read(net: &Net, head_width: usize, pairing: Pairing) -> Result<Rope> {
+    read_with(net, head_width, pairing, true)
+}
+
+/// Unless the file says otherwise, YaRN's ramp starts and ends at whole pairs if it `truncates`.
+pub fn read_with(net: &Net, head_width: usize, pairing: Pairing, truncates: bool) -> Result<Rope> {
     const RULE: &str = "rope.scaling.type";
 
     let settings = net.settings;
-    let mut rope = unscaled(settings, BASE, head_width, pairing)?;
+    let mut rope = unscaled(settings, "", head_width, pairing)?;
     match settings.optional(RULE)?.unwrap_or("linear") {
         "none" => {}
         "linear" => slow(&mut rope, std::iter::repeat(factor(settings)?)),
-        "yarn" => yarn(&mut rope, settings)?,
+        "yarn" => yarn(&mut rope, settings, truncates)?,
         "longrope" if net.has(LONG_ROPE[0]) => {}
         _ => return Err(settings.unsupported(RULE, "another RoPE scaling than linear, Llama 3, YaRN or LongRoPE")),
     }
@@ -36,7 +43,7 @@ pub fn read(net: &Net, head_width: usize, pairing: Pairing) -> Result<Rope> {
     let divisors = if net.has(LONG_ROPE[0]) {
         let [short, long] = LONG_ROPE.map(|name| net.tensor(name, &shape));
         let is_long =
-            net.context.unwrap_or(settings.positive("context_length")? as usize) > original_context(settings)?;
+            net.wishes.context.unwrap_or(settings.positive("context_length")? as usize) > original_context(settings)?;
         Some([short?, long?][usize::from(is_long)])
     } else {
         net.optional(DIVISORS, &shape)?
@@ -52,12 +59,11 @@ pub fn read(net: &Net, head_width: usize, pairing: Pairing) -> Result<Rope> {
     Ok(rope)
 }
 
-/// The plain rotation whose base is under `key`.
-pub fn unscaled(settings: Settings, key: &str, head_width: usize, pairing: Pairing) -> Result<Rope> {
-    const TURNED: &str = "rope.dimension_count";
-
-    let turned = settings.count_or(TURNED, head_width, head_width)?;
-    settings.require(TURNED, turned, turned % 2 == 0, "even")?;
+/// The plain rotation, from the keys that end in `suffix`.
+pub fn unscaled(settings: Settings, suffix: &str, head_width: usize, pairing: Pairing) -> Result<Rope> {
+    let [count, key] = &["rope.dimension_count", BASE].map(|key| format!("{key}{suffix}"));
+    let turned = settings.count_or(count, head_width, head_width)?;
+    settings.require(count, turned, turned % 2 == 0, "even")?;
     let base = settings.positive_or(key, DEFAULT_BASE)?;
     settings.require(key, base, base > 1.0, "above 1")?;
     Ok(Rope { head_width, pairing, frequencies: frequencies(base, turned).collect(), gain: Gain::constant(1.0) })
@@ -74,20 +80,20 @@ fn slow(rope: &mut Rope, divisors: impl IntoIterator<Item = f32>) {
 
 /// YaRN (Peng et al., 2023) keeps the pairs that turn often within the original context, slows those that hardly turn,
 /// and blends those between.
-fn yarn(rope: &mut Rope, settings: Settings) -> Result<()> {
+fn yarn(rope: &mut Rope, settings: Settings, truncates: bool) -> Result<()> {
     let (factor, base) = (factor(settings)?, settings.positive_or(BASE, DEFAULT_BASE)?);
     let (original, pairs) = (original_context(settings)? as f32, rope.frequencies.len());
     let pair_that_turns = |times: f32| pairs as f32 * (original / (times * TAU)).ln() / base.ln();
     let mut first = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_fast", 32.0)?).max(0.0);
     let mut last = pair_that_turns(settings.positive_or("rope.scaling.yarn_beta_slow", 1.0)?);
-    if settings.optional("rope.scaling.yarn_truncate")? != Some(false) {
+    if settings.optional("rope.scaling.yarn_truncate")?.unwrap_or(truncates) {
         (first, last) = (first.floor(), last.ceil());
     }
     let span = (last.min(2.0 * pairs as f32 - 1.0) - first).max(1e-3);
     slow(rope, (0..pairs).map(|pair| blend(factor, ((pair as f32 - first).max(0.0) / span).min(1.0))));
 
     let gain = |multiplier: f32| 1.0 + 0.1 * multiplier * factor.ln().max(0.0);
-    let usual = gain(1.0) / gain(settings.factor("rope.scaling.yarn_log_multiplier")?.unwrap_or(0.0));
+    let usual = gain(1.0) / gain(settings.factor(LOG_MULTIPLIER)?.unwrap_or(0.0));
     rope.gain.factor = settings.positive_or("rope.scaling.yarn_attn_factor", usual)?;
     Ok(())
 }
@@ -104,6 +110,6 @@ pub fn blend(factor: f32, share: f32) -> f32 {
 }
 
 /// Older files have the factor under another key, and some write 0 for none.
-fn factor(settings: Settings) -> Result<f32> {
+pub fn factor(settings: Settings) -> Result<f32> {
     Ok(settings.factor(FACTOR)?.or(settings.factor("rope.scale_linear")?).unwrap_or(1.0))
 }

@@ -12,6 +12,8 @@ pub const FAMILY: Family = Family {
     name: "bert",
     model_types: &["bert"],
     defaults: &[],
+    spellings: &[],
+    guessing_layer: None,
     purpose: Purpose::Embed(Pooling::Mean),
     own_keys: &[CAUSAL, "hidden_act"],
     forward,
@@ -19,22 +21,28 @@ pub const FAMILY: Family = Family {
     import,
 };
 
-const CAUSAL: &str = "attention.causal";
+pub const CAUSAL: &str = "attention.causal";
 const POOLER: [&str; 2] = ["cls.weight", "cls.bias"];
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
+    let mut x = input(net, net.embed()? + net.look_up("position_embd.weight", Index::Position)?)?;
+    for layer in net.layers() {
+        x = layer.layer_norm("attn_output_norm", x + encoder_attention(&layer, None, x)?)?;
+        x = layer.output(layer.layer_norm("layer_output_norm", x + mlp(&layer, Activation::Gelu, x)?)?);
+    }
+    output(net, x)
+}
+
+/// Adds the side of a pair to the embeddings `x`.
+pub fn input<'a>(net: &'a Net<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
     if net.settings.optional(CAUSAL)? == Some(true) {
         return Err(net.settings.unsupported(CAUSAL, "causal attention in an encoder"));
     }
-    let mut x = net.embed()? + net.look_up("position_embd.weight", Index::Position)?;
-    if net.has("token_types.weight") {
-        x = x + net.look_up("token_types.weight", Index::Text)?;
-    }
-    x = net.layer_norm("token_embd_norm", x)?;
-    for layer in net.layers() {
-        x = layer.layer_norm("attn_output_norm", x + encoder_attention(&layer, x)?)?;
-        x = layer.output(layer.layer_norm("layer_output_norm", x + mlp(&layer, Activation::Gelu, x)?)?);
-    }
+    let sides = net.has("token_types.weight").then(|| net.look_up("token_types.weight", Index::Text)).transpose()?;
+    net.layer_norm("token_embd_norm", sides.map_or(x, |sides| x + sides))
+}
+
+pub fn output<'a>(net: &'a Net<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
     match net.purpose {
         Purpose::Rank if !net.has(CLASSIFIER) => Err(Error::NoClassifier),
         Purpose::Rank if !net.has(POOLER[0]) => Err(Error::NoPooler),
@@ -77,6 +85,10 @@ fn rename(name: &str) -> Renamed {
 fn import(import: &mut Import) -> Result<()> {
     import.config.refuse("hidden_act", "another activation than GELU", &["gelu"])?;
     import.config.refuse("position_embedding_type", "relative positions", &["absolute"])?;
+    import_shape(import)
+}
+
+pub fn import_shape(import: &mut Import) -> Result<()> {
     import.config.refuse("is_decoder", "causal attention in an encoder", &["false"])?;
     import.set(CAUSAL, false);
     import.set("attention.layer_norm_epsilon", import.config.optional("layer_norm_eps")?.unwrap_or(1e-12f32));

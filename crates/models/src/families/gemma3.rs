@@ -8,16 +8,16 @@ use crate::blocks::{Attention, WINDOW_PATTERN, attention, gated_mlp, periodic_wi
 use crate::import::{Import, decoder_name};
 use crate::net::Net;
 
-const PERIOD: usize = 6;
-const WINDOW_BASE: &str = "rope.freq_base_swa";
-const SOFT_CAP: &str = "final_logit_softcapping";
+pub const PERIOD: usize = 6;
+pub const WINDOW_BASE: &str = "rope.freq_base_swa";
+pub const SOFT_CAP: &str = "final_logit_softcapping";
 const SCALE: &str = "attention.scale";
 /// llama.cpp's converter drops the scale of attention, which only the 27B model does not take from its heads' width.
 const LAYERS_OF_27B: usize = 62;
 
 const DEFAULTS: &str = r#"{"num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256, "query_pre_attn_scalar": 256,
     "max_position_embeddings": 131072, "rope_theta": 1e6, "rope_local_base_freq": 1e4}"#;
-const NAMES: &[(&str, &str)] = &[
+pub const NAMES: &[(&str, &str)] = &[
     ("post_attention_layernorm", "post_attention_norm"),
     ("pre_feedforward_layernorm", "ffn_norm"),
     ("post_feedforward_layernorm", "post_ffw_norm"),
@@ -37,10 +37,8 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
         full.scale = (full.heads as f32 / net.width as f32).sqrt();
     }
     full.scale = net.settings.factor(SCALE)?.unwrap_or(full.scale);
-    let near = Attention {
-        rope: rope::unscaled(net.settings, WINDOW_BASE, full.head_width, Pairing::Halves)?,
-        ..full.clone()
-    };
+    let near =
+        Attention { rope: rope::unscaled(net.settings, "_swa", full.head_width, Pairing::Halves)?, ..full.clone() };
 
     let mut x = net.embed()? * (net.width as f32).sqrt();
     for layer in net.layers() {
@@ -51,27 +49,34 @@ fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
         let h = gated_mlp(&layer, Activation::GeluTanh, layer.rms_norm("ffn_norm", x)?)?;
         x = layer.output(x + layer.rms_norm("post_ffw_norm", h)?);
     }
+    capped_output(net, x)
+}
+
+pub fn capped_output<'a>(net: &'a Net<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
     let (output, cap) = (net.unembed(net.rms_norm("output_norm", x)?)?, net.settings.factor(SOFT_CAP)?);
     Ok(net
         .on_logits(output, |logits| cap.map_or(logits, |cap| (logits * cap.recip()).activate(Activation::Tanh) * cap)))
 }
 
 fn import(import: &mut Import) -> Result<()> {
+    import.set(SCALE, 1.0 / import.config.get::<f32>("query_pre_attn_scalar")?.sqrt());
+    import.add_one_to_norms(|_| true);
+    import_shape(import)
+}
+
+/// What Gemma 4 shares.
+pub fn import_shape(import: &mut Import) -> Result<()> {
     let config = &import.config;
     config.refuse("hidden_activation", "another activation than GELU", &["gelu_pytorch_tanh"])?;
     config.refuse("attn_logit_softcapping", "soft capping in attention", &[])?;
     config.refuse("rope_parameters.sliding_attention.rope_type", "a scaled RoPE in its windows", &["default"])?;
     let base: f32 =
         config.get(config.spelling(&["rope_parameters.sliding_attention.rope_theta", "rope_local_base_freq"]))?;
-    let period = config.optional("sliding_window_pattern")?.unwrap_or(PERIOD);
-    let (cap, scalar) = (config.optional(SOFT_CAP)?.unwrap_or(0f32), config.get::<f32>("query_pre_attn_scalar")?);
-    [(WINDOW_BASE, base), (SOFT_CAP, cap), (SCALE, 1.0 / scalar.sqrt())]
-        .into_iter()
-        .for_each(|(key, value)| import.set(key, value));
+    let (period, cap) = (config.optional("sliding_window_pattern")?.unwrap_or(PERIOD), config.optional(SOFT_CAP)?);
+    import.set(WINDOW_BASE, base);
+    import.set(SOFT_CAP, cap.unwrap_or(0f32));
     import.rms_norm_and_rope()?;
     // Unless some layer has no window, and `sliding_window` says which.
     import.set(WINDOW_PATTERN, 0u32);
-    import.sliding_window(|layer| !(layer + 1).is_multiple_of(period))?;
-    import.add_one_to_norms(|_| true);
-    Ok(())
+    import.sliding_window(|layer| !(layer + 1).is_multiple_of(period))
 }

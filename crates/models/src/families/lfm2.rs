@@ -6,7 +6,8 @@ use super::Family;
 use crate::Result;
 use crate::blocks::{Attention, KV_HEADS, attention, gated_mlp, sliding_window};
 use crate::import::{Import, decoder_name};
-use crate::net::{Layer, Net};
+use crate::layer::Layer;
+use crate::net::Net;
 
 const TAPS: &str = "shortconv.l_cache";
 const MAX_TAPS: usize = 64;

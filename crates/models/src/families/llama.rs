@@ -6,7 +6,8 @@ use super::Family;
 use crate::Result;
 use crate::blocks::{Attention, EXPERTS, attention, gated_mlp, mixture, sliding_window};
 use crate::import::Import;
-use crate::net::{Layer, Net};
+use crate::layer::Layer;
+use crate::net::Net;
 
 pub const FAMILY: Family = Family {
     defaults: &[("mixtral", r#"{"rms_norm_eps": 1e-5, "rope_theta": 1e6, "sliding_window": null}"#)],

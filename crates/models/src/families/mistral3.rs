@@ -4,12 +4,12 @@ use vicugna_program::{Gain, Pairing, Rows};
 
 use super::{Family, llama};
 use crate::Result;
+use crate::blocks::rope::LOG_MULTIPLIER;
 use crate::blocks::{Attention, gated_mlp, rope};
 use crate::import::Import;
 use crate::net::Net;
 
 const GROWTH: &str = "attention.temperature_scale";
-const LOG_MULTIPLIER: &str = "rope.scaling.yarn_log_multiplier";
 
 pub const FAMILY: Family = Family {
     defaults: &[("ministral3", r#"{"rms_norm_eps": 1e-5, "head_dim": 128, "sliding_window": null}"#)],

@@ -6,7 +6,8 @@ use super::Family;
 use crate::Result;
 use crate::blocks::{Attention, EXPERTS, attention, gated_delta_net, gated_mlp, mixture, shared_expert};
 use crate::import::{Import, Renamed, decoder_name};
-use crate::net::{GUESSING_LAYERS, Layer, Net};
+use crate::layer::Layer;
+use crate::net::{GUESS_INPUT, GUESSING_LAYERS, Net};
 
 /// Multimodal RoPE gives a text's tokens the same position in each section, which makes it the plain one.
 const OWN_KEYS: &[&str] =
@@ -17,23 +18,24 @@ const SHARED_GATE: &str = "ffn_gate_inp_shexp";
 pub const DENSE: Family = Family {
     defaults: &[("qwen3_5_text", DEFAULTS), ("qwen3_5_moe_text", DEFAULTS)],
     own_keys: OWN_KEYS,
+    guessing_layer: Some(body),
     rename,
     ..Family::decoder("qwen35", &["qwen3_5_text"], forward, import)
 };
 pub const MIXTURE: Family = Family { name: "qwen35moe", model_types: &["qwen3_5_moe_text"], ..DENSE };
 
 fn forward<'a>(net: &'a Net<'a>) -> Result<Rows<'a>> {
-    let base = Attention { qk_norm: true, is_gated: true, ..Attention::read(net, Pairing::Halves)? };
-    let mut x = net.embed()?;
-    for layer in net.layers() {
-        let h = layer.rms_norm("attn_norm", x)?;
-        x = x + if layer.has("ssm_out") { gated_delta_net(&layer, h)? } else { attention(&layer, base.clone(), h)? };
-        let h = layer.rms_norm("post_attention_norm", x)?;
-        x = layer.output(
-            x + if layer.has(SHARED_GATE) { experts(&layer, h)? } else { gated_mlp(&layer, Activation::Silu, h)? },
-        );
-    }
+    let x = net.layers().try_fold(net.embed()?, |x, layer| body(&layer, x))?;
     net.unembed(net.rms_norm("output_norm", x)?)
+}
+
+fn body<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
+    let gated = Attention { qk_norm: true, is_gated: true, ..Attention::read(layer.net, Pairing::Halves)? };
+    let h = layer.rms_norm("attn_norm", x)?;
+    let x = x + if layer.has("ssm_out") { gated_delta_net(layer, h)? } else { attention(layer, gated, h)? };
+    let h = layer.rms_norm("post_attention_norm", x)?;
+    Ok(layer
+        .output(x + if layer.has(SHARED_GATE) { experts(layer, h)? } else { gated_mlp(layer, Activation::Silu, h)? }))
 }
 
 fn experts<'a>(layer: &Layer<'a>, x: Rows<'a>) -> Result<Rows<'a>> {
@@ -54,6 +56,9 @@ const NAMES: &[(&str, &str)] = &[
     ("linear_attn.A_log", "ssm_a"),
     ("linear_attn.norm", "ssm_norm"),
     ("linear_attn.out_proj", "ssm_out"),
+    ("fc", GUESS_INPUT),
+    ("pre_fc_norm_embedding", "nextn.enorm"),
+    ("pre_fc_norm_hidden", "nextn.hnorm"),
     ("mlp.shared_expert_gate", SHARED_GATE),
     ("mlp.shared_expert.gate_proj", "ffn_gate_shexp"),
     ("mlp.shared_expert.up_proj", "ffn_up_shexp"),
@@ -61,14 +66,18 @@ const NAMES: &[(&str, &str)] = &[
 ];
 
 fn rename(name: &str) -> Renamed {
-    match decoder_name(&name.replace(".dt_bias", ".dt.bias").replace(".A_log", ".A_log.weight"), NAMES) {
+    let name = name
+        .replace(".dt_bias", ".dt.bias")
+        .replace(".A_log", ".A_log.weight")
+        .replace("mtp.norm", "mtp.shared_head.norm");
+    match decoder_name(&name.replace("mtp.layers.0.", "mtp.").replace("mtp.", "layers.mtp."), NAMES) {
         Renamed::To(name) => Renamed::To(name.replace("ssm_a.weight", "ssm_a")),
-        _ if name.trim_start_matches("model.").starts_with("mtp.") => Renamed::Dropped,
         other => other,
     }
 }
 
 fn import(import: &mut Import) -> Result<()> {
+    import.guessing_layer();
     import.partial_rope()?;
     import.rms_norm_and_rope()?;
     import.add_one_to_norms(|name| !name.contains("ssm_norm"));

@@ -39,6 +39,13 @@ impl Config {
         }
     }
 
+    /// Lets the key `own` stand in for `usual`.
+    pub fn alias(&mut self, usual: &str, own: &str) {
+        if !self.contains(usual) && self.contains(own) {
+            self.root[usual] = self.root[own].clone();
+        }
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.root.as_object().into_iter().flatten()
     }

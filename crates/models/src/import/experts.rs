@@ -11,7 +11,10 @@ pub const NUMBER_SIGN: char = '#';
 
 impl Import {
     pub fn experts(&mut self) -> Result<()> {
-        self.set(EXPERTS, self.config.get::<u32>(self.config.spelling(&["num_local_experts", "num_experts"]))?);
+        self.set(
+            EXPERTS,
+            self.config.get::<u32>(self.config.spelling(&["num_local_experts", "num_experts", "n_routed_experts"]))?,
+        );
         self.set("expert_used_count", self.config.get::<u32>("num_experts_per_tok")?);
         self.copy("moe_intermediate_size", "expert_feed_forward_length")?;
         self.copy("shared_expert_intermediate_size", "expert_shared_feed_forward_length")

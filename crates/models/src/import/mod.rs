@@ -1,8 +1,10 @@
 //! A transformers folder as the checkpoint that llama.cpp's converter would make of it.
 
 mod config;
+pub mod deepseek2;
 mod delta_net;
 mod experts;
+pub mod gemma4;
 mod general;
 mod pooling;
 mod rope;
@@ -14,7 +16,7 @@ use vicugna_formats::{Checkpoint, Value, safetensors};
 
 use crate::blocks::WINDOW_PATTERN;
 use crate::families::Family;
-use crate::net::{EMBEDDINGS, OUTPUT};
+use crate::net::{EMBEDDINGS, GUESS_INPUT, GUESSING_LAYERS, OUTPUT};
 use crate::{POOLING_KEY, Purpose, Result, build};
 use config::Config;
 pub use tensors::{Names, Renamed, decoder_name};
@@ -43,6 +45,7 @@ pub fn import(folder: impl AsRef<Path>) -> Result<Checkpoint> {
     let mut config = Config::read(folder.join("config.json"))?.of_text_model();
     let model_type: String = config.get("model_type")?;
     let family = Family::of_model_type(&model_type)?;
+    family.spellings.iter().for_each(|(usual, own)| config.alias(usual, own));
     family.defaults.iter().filter(|(own, _)| *own == model_type).for_each(|(_, json)| config.assume(json));
     let mut foreign = UNSUPPORTED.iter().filter(|(key, ..)| !family.own_keys.contains(key));
     foreign.try_for_each(|(key, feature, neutral)| config.refuse(key, feature, neutral))?;
@@ -100,6 +103,19 @@ impl Import {
     pub fn copy(&mut self, from: &str, key: &str) -> Result<()> {
         self.config.optional::<u32>(from)?.into_iter().for_each(|count| self.set(key, count));
         Ok(())
+    }
+
+    /// Counts the layer for multi-token prediction, if there is one. It follows the others, or has `mtp` for its number.
+    pub fn guessing_layer(&mut self) {
+        let own = format!("blk.{}.", self.layers);
+        let tensors =
+            self.checkpoint.tensors().map(|tensor| tensor.clone().renamed(tensor.name().replace("blk.mtp.", &own)));
+        self.checkpoint = Checkpoint::new(self.checkpoint.metadata.clone(), tensors);
+        if self.checkpoint.get(&format!("{own}{GUESS_INPUT}.weight")).is_some() {
+            self.layers += 1;
+            self.set("block_count", self.layers as u32);
+            self.set(GUESSING_LAYERS, 1u32);
+        }
     }
 
     /// For the `chosen` norms, whose weights transformers keeps less one.

@@ -53,6 +53,7 @@ pub fn import(import: &mut Import) -> Result<()> {
             long_rope(import)
         }
         Some("linear") => scale(import, "linear"),
+        Some("proportional") => proportional(import),
         Some("yarn") => yarn(import),
         Some("llama3") => llama3(import, base),
         Some(_) => Err(import.config.unsupported(rule, "another RoPE scaling than linear, Llama 3, YaRN or LongRoPE")),
@@ -76,6 +77,17 @@ fn yarn(import: &mut Import) -> Result<()> {
             import.set(gguf_key, value);
         }
     }
+    Ok(())
+}
+
+/// Only a share of the pairs turn, at the frequencies that they have in the whole head.
+fn proportional(import: &mut Import) -> Result<()> {
+    const NEVER: f32 = 1e30;
+    let number = |name| import.config.optional::<f32>(&import.rope_key(name)).map(|number| number.unwrap_or(1.0));
+    let (factor, pairs) = (number("factor")?, (import.head_width as usize / 2).max(1));
+    let turning = (number("partial_rotary_factor")? * pairs as f32) as usize;
+    let divisors = Vec::from_iter((0..pairs).map(|pair| if pair < turning { factor } else { NEVER }));
+    import.checkpoint.insert(Tensor::from_f32(DIVISORS, &[pairs], &divisors));
     Ok(())
 }
 

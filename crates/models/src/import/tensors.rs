@@ -5,6 +5,7 @@ use vicugna_formats::{Checkpoint, Tensor};
 use super::experts::{self, NUMBER_SIGN};
 use crate::blocks::{GATES_AND_UPS, ROUTER};
 use crate::families::Family;
+use crate::net::GUESS_INPUT;
 use crate::{Error, Result};
 
 pub enum Renamed {
@@ -49,11 +50,18 @@ const DECODER: Names = Names {
         ("block_sparse_moe.experts.w1", "ffn_gate_exps"),
         ("block_sparse_moe.experts.w3", "ffn_up_exps"),
         ("block_sparse_moe.experts.w2", "ffn_down_exps"),
+        ("eh_proj", GUESS_INPUT),
+        ("embed_tokens", "nextn.embed_tokens"),
+        ("enorm", "nextn.enorm"),
+        ("hnorm", "nextn.hnorm"),
+        ("shared_head.norm", "nextn.shared_head_norm"),
+        ("shared_head.head", "nextn.shared_head_head"),
     ],
 };
 
-/// The parts of a multimodal model that only images pass through.
-const VISION: [&str; 3] = ["visual.", "vision_tower.", "multi_modal_projector."];
+/// The parts of a multimodal model that only images and sounds pass through.
+const VISION: [&str; 6] =
+    ["visual.", "vision_tower.", "multi_modal_projector.", "embed_vision.", "audio_tower.", "embed_audio."];
 
 impl Names {
     /// `own` names come before the tables'.

@@ -63,6 +63,10 @@ impl Mix {
             // A safetensors folder keeps norms and biases in 16 bits, and llama.cpp needs them in 32.
             return if tensor.format().is_quantized() { tensor.format() } else { Format::F32 };
         }
+        // Models that come in it were trained in it.
+        if tensor.format() == Format::MXFP4 {
+            return Format::MXFP4;
+        }
         fitting(self.wanted(name), tensor.columns())
     }
 

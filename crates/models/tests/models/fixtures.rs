@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use vicugna_formats::Checkpoint;
 
 /// The models that come with transformers' logits.
-pub const NAMES: [&str; 16] = [
+pub const NAMES: [&str; 22] = [
     "llama",
     "llama3",
     "mistral",
@@ -23,6 +23,12 @@ pub const NAMES: [&str; 16] = [
     "phi3",
     "phi4",
     "lfm2",
+    "gemma4",
+    "gemma4moe",
+    "gptoss",
+    "gptoss-mxfp4",
+    "deepseek2",
+    "glm",
     "qwen35",
     "qwen35moe",
 ];

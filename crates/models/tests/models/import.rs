@@ -22,9 +22,9 @@ fn assert_same_tensors(ours: &Checkpoint, theirs: &Checkpoint) {
     }
 }
 
-/// The converter joins some of dense Qwen3.5's projections, and llama.cpp reads them either way.
+/// The converter joins some projections of these, and llama.cpp reads them either way.
 fn like_the_converters() -> impl Iterator<Item = &'static str> {
-    NAMES.into_iter().filter(|&name| name != "qwen35")
+    NAMES.into_iter().filter(|&name| !["qwen35", "gemma4moe"].contains(&name))
 }
 
 /// The metadata but for the name, which comes from the folder's.
@@ -156,7 +156,7 @@ fn a_bad_config_is_refused_by_its_key() {
     let cases = [
         (
             json!({"model_type": "gpt2"}),
-            "`gpt2` is not supported; the known ones are bert, gemma3_text, granite, lfm2, llama, mistral, mixtral",
+            "`gpt2` is not supported; the known ones are bert, deepseek_v2, deepseek_v3, glm4_moe_lite, gemma3_text",
         ),
         (json!({"model_type": null}), "config.json: it has no `model_type`"),
         (json!({"quantization_config": {"quant_method": "awq"}}), "awq"),

@@ -36,8 +36,7 @@ fn without_an_output_matrix_the_embeddings_serve() {
 
 #[test]
 fn an_unknown_family_is_named_beside_the_known_ones() {
-    let words =
-        "family `mamba` is not supported; the known ones are bert, gemma3, granite, lfm2, llama, mistral3, phi3, qwen2";
+    let words = "family `mamba` is not supported; the known ones are bert, deepseek2, gemma3, gemma4, gpt-oss, granite";
     assert_refused(with_key("general.architecture", "mamba"), words);
 }
 

@@ -4,7 +4,8 @@ use super::ops::on_rows;
 use super::samples::{Precision, Samples, VOCABULARY, hybrid_model};
 use super::schedule::whole_step;
 use super::{Outcome, run_alone, run_shuffled, same};
-use crate::{Backend, Chore, Error, Limits, Report, Step, passes, top_candidates};
+use crate::CacheFormat::{F16, Q4_0, Q8_0};
+use crate::{Adapter, Backend, Chore, Error, Limits, Report, Sequence, Step, passes, top_candidates};
 use vicugna_formats::Format;
 
 fn text(length: usize, stride: usize) -> Vec<u32> {
@@ -56,16 +57,32 @@ pub fn candidates(backend: &dyn Backend) -> Outcome {
     }
 }
 
+pub fn states(backend: &dyn Backend) -> Outcome {
+    let program = on_rows(1, |_, x| {
+        let doubled = x * 2.0;
+        doubled.report_as_states();
+        doubled.weigh(Adapter { index: 0, usual_strength: 5.0, factor: 10.0 })
+    })?;
+    let mut executor = backend.compile(&program, Limits::default())?;
+    let sequence = |strengths| Sequence { rows: 2, wanted: 1, strengths, ..Sequence::default() };
+    let sequences = vec![sequence(vec![3.0]), sequence(vec![])];
+    let ticket = executor.submit(&Step { rows: vec![1.0, 2.0, 3.0, 4.0], sequences, ..Step::default() })?;
+    same("output", executor.wait(ticket)?.values(), &[120.0, 400.0])?;
+    same("states", executor.states(), &[4.0, 8.0])
+}
+
 /// NaN must show in its own sequence, and must not reach the next user of that sequence's pages and slot.
 pub fn isolation(backend: &dyn Backend) -> Outcome {
     let (mut samples, width) = (Samples::new(8), 256);
-    for format in [Format::Q8_0, Format::Q4_K] {
+    let cases =
+        [(Format::Q8_0, F16, false), (Format::Q4_K, Q8_0, false), (Format::F32, F16, true), (Format::F32, Q4_0, true)];
+    for (format, cache, is_latent) in cases {
         let (weight, taps) = (samples.matrix(format, width, width), samples.matrix(Format::F32, width, 3));
         let program = on_rows(width, |net, x| {
             let h = x.linear(&weight, None).causal_conv(&taps);
-            h.attend(net.cache(h, h, 4, None), 0.1)
+            h.attend(if is_latent { net.latent_cache(h, 64) } else { net.cache(h, h, 4, None) }, 0.1)
         })?;
-        let mut executor = backend.compile(&program, Limits::default())?;
+        let mut executor = backend.compile(&program, Limits { cache: cache.into(), ..Limits::default() })?;
         let mut run = |rows: Vec<f32>| -> crate::Result<Vec<f32>> {
             let step = whole_step(&program, rows.len() / width);
             let ticket = executor.submit(&Step { rows, ..step })?;

@@ -8,6 +8,7 @@
 //! assert!(failures.is_empty(), "{failures:#?}");
 //! ```
 
+mod attention;
 mod contract;
 mod ops;
 mod samples;
@@ -21,13 +22,16 @@ use crate::Backend;
 type Outcome = Result<(), Box<dyn std::error::Error>>;
 type Check = fn(&dyn Backend) -> Outcome;
 
-const CHECKS: [(&str, Check); 15] = [
+const CHECKS: [(&str, Check); 18] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
     ("experts", ops::experts),
     ("embeddings", ops::embeddings),
     ("norms, ropes and maps", ops::row_ops),
-    ("attention", ops::attention),
+    ("attention", attention::grouped),
+    ("latent attention", attention::latent),
+    ("turned heads", attention::turned_heads),
+    ("states and strengths", contract::states),
     ("causal convolution", ops::causal_conv),
     ("a delta net", ops::delta_net),
     ("a whole model", ops::whole_model),

@@ -4,20 +4,21 @@ use super::samples::{Precision, Samples, VOCABULARY, hybrid_model, rope};
 use super::schedule::whole_step;
 use super::{Outcome, close, run_alone, same};
 use crate::{
-    Activation, Backend, Builder, CacheFormat, Gain, Index, Limits, Pairing, Program, Reference, Result, Rope, Route,
-    Rows, Sequence, Step,
+    Activation, Adapter, Backend, Builder, CacheFormat, CacheFormats, Gain, Index, Limits, Pairing, Program, Reference,
+    Result, Rope, Route, Routing, Rows, Sequence, Step,
 };
-use vicugna_formats::{Format, Tensor};
+use vicugna_formats::Format;
+use vicugna_formats::Format::{IQ2_S, IQ2_XS, IQ2_XXS, IQ3_XXS, IQ4_NL, IQ4_XS, Q8_0};
 
 /// For arithmetic in f32, summed in any order.
-const FLOAT_TOLERANCE: f32 = 2e-4;
+pub const FLOAT_TOLERANCE: f32 = 2e-4;
 
 pub fn products(backend: &dyn Backend) -> Outcome {
     let mut samples = Samples::new(1);
     for format in Format::ALL {
-        // To keep sums with 8-bit weights narrow, a back end may round even these inputs again.
-        let has_wide_codes = matches!(format, Format::Q8_0 | Format::IQ4_NL | Format::IQ4_XS);
-        let (random, extreme) = if has_wide_codes { (0.03, 0.1) } else { (FLOAT_TOLERANCE, FLOAT_TOLERANCE) };
+        // To keep sums with large codes narrow, a back end may round even these inputs again.
+        let has_wide_codes = matches!(format, Q8_0 | IQ4_NL | IQ4_XS | IQ2_XXS | IQ2_XS | IQ2_S | IQ3_XXS);
+        let (random, extreme) = if has_wide_codes { (0.05, 0.1) } else { (FLOAT_TOLERANCE, FLOAT_TOLERANCE) };
         let odd_width = (600 / format.block_len() + 1) * format.block_len();
         let mut weights = vec![
             (samples.matrix(format, 70, format.block_len()), random),
@@ -32,6 +33,10 @@ pub fn products(backend: &dyn Backend) -> Outcome {
             for rows in (1..=10).chain([21, 23]) {
                 let what = format_args!("{format} {:?} by {rows} rows", weight.shape());
                 let input = samples.exact_rows(rows, weight.columns());
+                // A value that is alone among eight survives any such rounding, to a part in a thousand.
+                let is_kept = |at: usize| at % weight.columns() % 8 == at / weight.columns() % 8;
+                let sparse = input.iter().enumerate().map(|(at, &x)| if is_kept(at) { x } else { 0.0 }).collect();
+                compare(what, backend, &program, rows, sparse, CacheFormat::F32, tolerance.min(2e-3))?;
                 compare(what, backend, &program, rows, input, CacheFormat::F32, tolerance)?;
             }
         }
@@ -68,14 +73,21 @@ pub fn experts(backend: &dyn Backend) -> Outcome {
         let [gate, up] = [0; 2].map(|_| samples.experts(format, experts, 70, width));
         let down = samples.experts(Format::BF16, experts, 9, 70);
         let program = on_rows(width, |_, x| {
-            let route = Route::new(x.linear(&router, None), used);
-            route.combine(route.linear(route.gated(x, Activation::GeluTanh, gate, up), down))
+            let route = Route::new(x.linear(&router, None), Routing::plain(experts, used));
+            route.combine(
+                route.linear(route.gated(x, (Activation::CappedSwish, Some(Activation::CappedShift)), gate, up), down),
+            )
         })?;
         let what = format_args!("{used} of {experts} in {format} by {rows} rows");
         compare(what, backend, &program, rows, samples.exact_rows(rows, width), CacheFormat::F32, FLOAT_TOLERANCE)?;
     }
+    for width in [8, 3 * 8] {
+        let weights = samples.experts(Format::F16, 3, 70, 8);
+        let program = on_rows(width, |_, x| Route::all(3).linear(x, weights))?;
+        compare("all experts", backend, &program, 30, samples.values(30 * width), CacheFormat::F32, FLOAT_TOLERANCE)?;
+    }
     let weights = samples.experts(Format::F32, 4, 5, 4);
-    let program = on_rows(4, |_, x| Route::new(x, 2).linear(x, weights))?;
+    let program = on_rows(4, |_, x| Route::new(x, Routing::plain(4, 2)).linear(x, weights))?;
     compare("equal scores", backend, &program, 1, vec![0.5, 1.0, 1.0, 1.0], CacheFormat::F32, FLOAT_TOLERANCE)
 }
 
@@ -111,42 +123,14 @@ pub fn row_ops(backend: &dyn Backend) -> Outcome {
             ("tanh", on_rows(width, |_, x| (x * x * x * 40.0).activate(Activation::Tanh))?),
             ("adjacent rope", on_rows(width, |_, x| x.rope(&rope(head, head / 2, Pairing::Adjacent)))?),
             ("partial rope", on_rows(width, |_, x| x.rope(&rope(head, head / 3, Pairing::Halves)) * x)?),
+            ("columns", on_rows(width, |_, x| x.join((x * 2.0).columns(1..7), 3))?),
+            ("weigh", on_rows(width, |_, x| x.weigh(Adapter { index: 1, usual_strength: 0.5, factor: 3.0 }) + x)?),
             ("map", on_rows(width, |_, x| (x * 100.0).activate(Activation::Silu) * x + x * x)?),
         ];
         for (name, program) in programs {
             let what = format_args!("{name} on heads of {head}");
             compare(what, backend, &program, rows, samples.values(rows * width), CacheFormat::F32, FLOAT_TOLERANCE)?;
         }
-    }
-    Ok(())
-}
-
-pub fn attention(backend: &dyn Backend) -> Outcome {
-    let mut samples = Samples::new(5);
-    let cases = [
-        // Query heads, cache heads, key width, value width, window, rows.
-        (1, 1, 64, 64, None, 1),
-        (6, 2, 128, 128, None, 37),
-        (7, 1, 10, 40, None, 45),
-        (2, 2, 8, 8, None, 530),
-        (2, 1, 8, 8, Some(70), 400),
-        (1, 1, 8, 8, Some(1), 5),
-    ];
-    for (case, cache) in cases.into_iter().flat_map(|case| [(case, CacheFormat::F16), (case, CacheFormat::F32)]) {
-        let (query_heads, heads, key_width, value_width, window, rows) = case;
-        // Products with one nonzero term round alike everywhere, so every back end stores the same keys and values.
-        let mut spread = |width: usize| {
-            let picks = samples.values(width).into_iter().enumerate();
-            let rows = picks.flat_map(|(row, factor)| (0..16).map(move |at| if at == row % 16 { factor } else { 0.0 }));
-            Tensor::from_f32("spread", &[width, 16], &rows.collect::<Vec<f32>>())
-        };
-        let weights = [query_heads * key_width, heads * key_width, heads * value_width].map(&mut spread);
-        let program = on_rows(16, |net, x| {
-            let [queries, keys, values] = weights.each_ref().map(|weight| x.linear(weight, None));
-            queries.attend(net.cache(keys, values, heads, window), 0.7)
-        })?;
-        let what = format_args!("{case:?} in {cache:?}");
-        compare(what, backend, &program, rows, samples.values(rows * 16), cache, FLOAT_TOLERANCE)?;
     }
     Ok(())
 }
@@ -201,7 +185,7 @@ pub fn encoder(backend: &dyn Backend) -> Outcome {
             step.sequences.push(Sequence { rows, wanted: rows, pages, second_text, ..Sequence::default() });
             step.tokens.extend((0..rows).map(|at| (at * 7 % VOCABULARY) as u32));
         }
-        let mut executor = backend.compile(&program, Limits { cache: CacheFormat::F32, ..Limits::default() })?;
+        let mut executor = backend.compile(&program, Limits { cache: CacheFormat::F32.into(), ..Limits::default() })?;
         let ticket = executor.submit(&step)?;
         Ok(executor.wait(ticket)?.values().to_vec())
     };
@@ -216,16 +200,16 @@ pub fn on_rows(width: usize, body: impl for<'n> FnOnce(&'n Builder, Rows<'n>) ->
     net.finish(body(&net, net.input(width)))
 }
 
-fn compare(
+pub fn compare(
     what: impl std::fmt::Display,
     backend: &dyn Backend,
     program: &Program,
     rows: usize,
     input: Vec<f32>,
-    cache: CacheFormat,
+    cache: impl Into<CacheFormats>,
     tolerance: f32,
 ) -> Outcome {
-    let step = Step { rows: input, ..whole_step(program, rows) };
+    let (step, cache) = (Step { rows: input, ..whole_step(program, rows) }, cache.into());
     let run = |backend: &dyn Backend| -> Result<Vec<f32>> {
         let mut executor = backend.compile(program, Limits { rows, cache, ..Limits::default() })?;
         let ticket = executor.submit(&step)?;

@@ -1,6 +1,6 @@
 //! Seeded weights, inputs and models.
 
-use crate::{Activation, Builder, DeltaNet, Gain, Pairing, Program, Projection, Rope, Route, Rows};
+use crate::{Activation, Builder, DeltaNet, Gain, Pairing, Program, Projection, Rope, Route, Routing, Rows};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use vicugna_formats::{Format, Tensor};
 
@@ -61,8 +61,10 @@ impl Samples {
             let mut block = vec![fill; format.block_bytes()];
             // A fill of ones makes the f16 fields NaN, so find them by their effect and give them a small value.
             let mut values = vec![0.0; format.block_len()];
-            if format == Format::MXFP4 {
-                block[0] = 121;
+            match format {
+                Format::MXFP4 => block[0] = 121,
+                Format::IQ1_M => block[55] = fill & 15 | 0x10,
+                _ => {}
             }
             for field in (0..block.len() - 1).step_by(2) {
                 let mut probe = vec![0x11; block.len()];
@@ -140,11 +142,11 @@ impl Hybrid<'_> {
     fn experts<'n>(&mut self, x: Rows<'n>) -> Rows<'n> {
         let (width, h) = (x.width(), self.norm(x, x.width()));
         // With all three chosen, rounding can change their order, but not the sum.
-        let route = Route::new(h.linear(&self.samples.matrix(Format::F32, 3, width), None), 3);
+        let route = Route::new(h.linear(&self.samples.matrix(Format::F32, 3, width), None), Routing::plain(3, 3));
         let [gate, up, down] = [1, 2, 3].map(|back| {
             self.samples.experts(self.formats[self.formats.len().saturating_sub(back + 2)], 3, width, width)
         });
-        route.combine(route.linear(route.gated(h, Activation::Silu, gate, up), down))
+        route.combine(route.linear(route.gated(h, (Activation::Silu, None), gate, up), down))
     }
 
     fn norm<'n>(&mut self, x: Rows<'n>, width: usize) -> Rows<'n> {

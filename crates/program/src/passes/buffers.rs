@@ -9,7 +9,7 @@ pub struct Buffers {
 /// The input that an op can turn into its output where it lies.
 pub fn overwritten_input(node: &Node) -> Option<Value> {
     match node.op {
-        Op::Norm(_) | Op::Rope(_) => Some(node.inputs[0]),
+        Op::Norm(_) | Op::Rope(_) | Op::Weigh(_) | Op::Hadamard(_) => Some(node.inputs[0]),
         Op::Linear(Linear { finish: Finish::Residual, .. }) => Some(node.inputs[1]),
         _ => None,
     }
@@ -23,7 +23,7 @@ impl Buffers {
         for (index, node) in program.nodes.iter().enumerate() {
             node.inputs.iter().chain(&node.outputs).for_each(|value| last_use[value.0] = index);
         }
-        last_use[program.output.0] = usize::MAX;
+        program.results().for_each(|result| last_use[result.0] = usize::MAX);
 
         let mut homes = vec![0; program.shapes.len()];
         let mut tenants: Vec<Value> = Vec::new();

@@ -10,7 +10,7 @@ pub fn cut(program: &Program, name: &str) -> Result<(Program, Program)> {
     let (before, after) = program.nodes.split_at(writer + 1);
 
     let mut first = part(program, before.to_vec()).map_err(refuse)?;
-    first.end_with(value);
+    first.output = first.wanted(value);
     if after.iter().any(|node| matches!(node.op, Op::Input)) {
         return Err(refuse("the rest already takes ready rows"));
     }
@@ -37,5 +37,14 @@ fn part(whole: &Program, mut nodes: Vec<Node>) -> Result<Program, &'static str> 
     }
     let caches = kept.iter().map(|&cache| whole.caches[cache]).collect();
     let marks = whole.marks.iter().filter(|(_, value)| written[value.0]).cloned().collect();
-    Ok(Program { nodes, caches, marks, shapes: whole.shapes.clone(), pools: whole.pools.clone(), output: whole.output })
+    let states = whole.states.filter(|states| written[states.0]);
+    Ok(Program {
+        nodes,
+        caches,
+        marks,
+        states,
+        shapes: whole.shapes.clone(),
+        pools: whole.pools.clone(),
+        output: whole.output,
+    })
 }

@@ -26,7 +26,7 @@ fn gate(graph: &mut Graph, index: usize) -> Option<()> {
     let (outputs, _) = (graph.remove(index).outputs, graph.remove(applied));
     let ((mut linear, gate), (up, _)) = (graph.remove_linear(gate), graph.remove_linear(up));
     linear.projections.extend(up.projections);
-    linear.finish = Finish::Gate(activation);
+    linear.finish = Finish::Gate(activation, None);
     graph.insert(index, Node { op: Op::Linear(linear), inputs: gate.inputs, outputs });
     Some(())
 }
@@ -100,14 +100,18 @@ struct Graph {
     nodes: Vec<Option<Node>>,
     writers: Vec<usize>,
     readers: Vec<Vec<usize>>,
-    output: Value,
+    results: Vec<Value>,
 }
 
 impl Graph {
     fn new(program: &mut Program) -> Self {
         let (nodes, values) = (vec![None; program.nodes.len()], program.shapes.len());
-        let mut graph =
-            Self { nodes, writers: vec![0; values], readers: vec![Vec::new(); values], output: program.output };
+        let mut graph = Self {
+            nodes,
+            writers: vec![0; values],
+            readers: vec![Vec::new(); values],
+            results: program.results().collect(),
+        };
         for (index, node) in program.nodes.drain(..).enumerate() {
             graph.insert(index, node);
         }
@@ -139,7 +143,7 @@ impl Graph {
     /// The node that writes `value` and nothing else, if the value is read just once.
     fn private_writer(&self, value: Value) -> Option<usize> {
         let writer = self.writers[value.0];
-        (self.readers[value.0].len() == 1 && value != self.output && self.node(writer)?.outputs == [value])
+        (self.readers[value.0].len() == 1 && !self.results.contains(&value) && self.node(writer)?.outputs == [value])
             .then_some(writer)
     }
 

@@ -1,12 +1,14 @@
-//! Rewrites of a program that all back ends share. None changes a result.
+//! Rewrites of a program that all back ends share. None changes what it computes.
 
 mod buffers;
 mod cut;
 mod fuse;
+mod outliers;
 mod prune;
 
 pub use buffers::{Buffers, overwritten_input};
 pub use cut::cut;
+pub use outliers::spread_outliers;
 
 use crate::Program;
 

@@ -27,6 +27,7 @@ pub fn narrow_to_wanted_rows(program: &mut Program) {
         program.nodes.push(node);
     }
     program.output = narrowed[&program.output];
+    program.states = program.states.map(|states| narrowed[&states]);
 }
 
 fn values_that_need_all_rows(program: &Program) -> Vec<bool> {

@@ -1,7 +1,11 @@
 //! The arithmetic of each op, with sums in f64.
 
 use super::Matrix;
-use crate::{Activation, CacheShape, CausalConv, DeltaNet, Expr, Finish, Linear, Norm, Projection, Rope};
+use crate::{
+    Activation, Attend, CACHE_BLOCK, CacheFormat, CacheShape, CausalConv, DeltaNet, Expr, Finish, Linear, Norm,
+    Projection, Rope,
+};
+use half::f16;
 use vicugna_formats::Tensor;
 
 pub fn row(tensor: &Tensor, index: usize) -> Vec<f32> {
@@ -17,23 +21,18 @@ pub fn linear(linear: &Linear, inputs: &[&Matrix]) -> Vec<Matrix> {
         Finish::Separate => return products,
         Finish::Residual => zip(inputs[1], &products[0], |x, p| x + p),
         Finish::Activate(activation) => zip(&products[0], &products[0], |p, _| activate(activation, p)),
-        Finish::Gate(activation) => zip(&products[0], &products[1], |gate, up| activate(activation, gate) * up),
+        Finish::Gate(first, second) => zip(&products[0], &products[1], |gate, up| {
+            activate(first, gate) * second.map_or(up, |second| activate(second, up))
+        }),
     }]
 }
 
-pub fn route(used: usize, scores: &[f32]) -> Vec<f32> {
-    let mut chosen = Vec::from_iter(0..scores.len());
-    chosen.sort_by(|&a, &b| scores[b].total_cmp(&scores[a]));
-    chosen.truncate(used);
-    let weights = chosen.iter().map(|&expert| f64::from(scores[expert] - scores[chosen[0]]).exp());
-    let total: f64 = weights.clone().sum();
-    chosen.iter().map(|&expert| expert as f32).chain(weights.map(|weight| (weight / total) as f32)).collect()
-}
-
-pub fn expert_linear(experts: &[Linear], x: &[f32], route: &[f32]) -> Vec<f32> {
+pub fn expert_linear(experts: &[Linear], x: &[f32], route: Option<&[f32]>) -> Vec<f32> {
     let inputs = x.chunks(experts[0].projections[0].weight.columns()).cycle();
-    let chosen = route[..route.len() / 2].iter().zip(inputs);
-    chosen.flat_map(|(&expert, x)| linear(&experts[expert as usize], &[&vec![x.to_vec()]]).concat().concat()).collect()
+    let named =
+        |route: &[f32]| Vec::from_iter(route[..route.len() / 2].iter().map(|&expert| &experts[expert as usize]));
+    let chosen = route.map_or_else(|| experts.iter().collect(), named).into_iter().zip(inputs);
+    chosen.flat_map(|(expert, x)| linear(expert, &[&vec![x.to_vec()]]).concat().concat()).collect()
 }
 
 pub fn combine(x: &[f32], route: &[f32]) -> Vec<f32> {
@@ -101,19 +100,46 @@ pub fn activate(activation: Activation, x: f32) -> f32 {
         }
         Activation::Tanh => x.tanh(),
         Activation::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+        Activation::CappedSwish => {
+            let capped = x.clamp(f32::MIN, Activation::CAP);
+            capped * activate(Activation::Sigmoid, Activation::SWISH_SLOPE * capped)
+        }
+        Activation::CappedShift => x.clamp(-Activation::CAP, Activation::CAP) + 1.0,
+    }
+}
+
+pub fn hadamard(run: usize, x: &[f32]) -> Vec<f32> {
+    let signs = |row: usize| Vec::from_iter((0..run).map(|column| (-1f32).powi((row & column).count_ones() as i32)));
+    x.chunks(run).flat_map(|x| (0..run).map(move |row| (dot(&signs(row), x) / (run as f64).sqrt()) as f32)).collect()
+}
+
+/// One head's key or value, as it comes back from the cache.
+pub fn as_stored(format: CacheFormat, x: &[f32]) -> Vec<f32> {
+    let in_range = x.iter().map(|x| x.clamp(f16::MIN.to_f32(), f16::MAX.to_f32()));
+    let rounded = |block: &[f32]| {
+        let (codes, scale) = format.round(&std::array::from_fn(|at| block.get(at).copied().unwrap_or(0.0)));
+        codes.map(|code| scale.to_f32() * f32::from(code))
+    };
+    match format {
+        CacheFormat::F32 => x.to_vec(),
+        CacheFormat::F16 => in_range.map(|x| f16::from_f32(x).to_f32()).collect(),
+        CacheFormat::Q8_0 | CacheFormat::Q4_0 => {
+            Vec::from_iter(in_range).chunks(CACHE_BLOCK).flat_map(rounded).take(x.len()).collect()
+        }
     }
 }
 
 /// `seen` holds the key and the value of each visible position.
-pub fn attend(cache: CacheShape, scale: f32, queries: &[f32], seen: &[[Vec<f32>; 2]]) -> Vec<f32> {
+pub fn attend(cache: CacheShape, op: &Attend, queries: &[f32], seen: &[[Vec<f32>; 2]]) -> Vec<f32> {
     let CacheShape { heads, key_width, value_width, .. } = cache;
     let group = queries.len() / key_width / heads;
     let outputs = queries.chunks(key_width).enumerate().flat_map(|(index, query)| {
         let head = index / group;
-        let score = |[key, _]: &[Vec<f32>; 2]| dot(query, &key[head * key_width..]) * f64::from(scale);
+        let score = |[key, _]: &[Vec<f32>; 2]| dot(query, &key[head * key_width..]) * f64::from(op.scale);
         let largest = seen.iter().map(score).fold(f64::MIN, f64::max);
         let weights: Vec<f64> = seen.iter().map(|entry| (score(entry) - largest).exp()).collect();
-        let total: f64 = weights.iter().sum();
+        let sink = op.sinks.as_ref().map_or(0.0, |sinks| (f64::from(sinks[index]) - largest).exp());
+        let total = weights.iter().sum::<f64>() + sink;
         (head * value_width..(head + 1) * value_width).map(move |column| {
             let terms = weights.iter().zip(seen).map(|(weight, [_, value])| weight * f64::from(value[column]));
             (terms.sum::<f64>() / total) as f32

@@ -3,10 +3,9 @@
 mod formulas;
 
 use crate::{
-    Attend, Backend, CacheFormat, Chore, Executor, Histories, Immediate, Interpreter, Limits, Node, Op, PAGE_TOKENS,
+    Attend, Backend, CacheFormats, Chore, Executor, Histories, Immediate, Interpreter, Limits, Node, Op, PAGE_TOKENS,
     PageId, Program, Result, RowSet, Sequence, States, Step,
 };
-use half::f16;
 use std::collections::HashMap;
 
 /// The back end that others are compared with. It runs a program as given, with no pass applied.
@@ -28,7 +27,7 @@ impl Backend for Reference {
             Some((node.outputs[0].0, States::new(limits.slots, size, width)))
         });
         let (histories, matrices) = (histories.collect(), matrices.collect());
-        let state = State { format: limits.cache, pages: HashMap::new(), histories, matrices };
+        let state = State { formats: limits.cache, pages: HashMap::new(), histories, matrices };
         Ok(Box::new(Immediate::new(Machine { program: program.clone(), state }, program, limits)))
     }
 }
@@ -41,7 +40,7 @@ struct Machine {
 }
 
 struct State {
-    format: CacheFormat,
+    formats: CacheFormats,
     /// By cache and page: the key and the value of each position.
     pages: HashMap<(usize, PageId), [[Vec<f32>; 2]; PAGE_TOKENS]>,
     /// By their op's output value.
@@ -50,7 +49,7 @@ struct State {
 }
 
 impl Interpreter for Machine {
-    fn run(&mut self, step: &Step, output: &mut Vec<f32>) -> Result<()> {
+    fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> Result<()> {
         for &chore in &step.chores {
             self.state.do_chore(&self.program, chore);
         }
@@ -62,7 +61,7 @@ impl Interpreter for Machine {
                 values[output.0] = result;
             }
         }
-        *output = values[self.program.output.0].concat();
+        results.iter_mut().zip(self.program.results()).for_each(|(result, value)| *result = values[value.0].concat());
         Ok(())
     }
 }
@@ -86,10 +85,15 @@ impl State {
             Op::Input => step.rows.chunks(shape.width).map(<[f32]>::to_vec).collect(),
             Op::Embed(table, index) => step.entries(*index).map(|entry| formulas::row(table, entry)).collect(),
             Op::Linear(linear) => return formulas::linear(linear, inputs),
-            Op::Route(used) => inputs[0].iter().map(|scores| formulas::route(*used, scores)).collect(),
+            Op::Route(routing) => {
+                let mut routes = vec![vec![0.0; shape.width]; inputs[0].len()];
+                inputs[0].iter().zip(&mut routes).for_each(|(scores, route)| routing.choose(scores, route));
+                routes
+            }
             Op::ExpertLinear(linear) => {
                 let experts = linear.experts();
-                inputs[0].iter().zip(inputs[1]).map(|(x, route)| formulas::expert_linear(&experts, x, route)).collect()
+                let route = |row: usize| inputs.get(1).map(|routes| &routes[row][..]);
+                inputs[0].iter().enumerate().map(|(row, x)| formulas::expert_linear(&experts, x, route(row))).collect()
             }
             Op::Combine => inputs[0].iter().zip(inputs[1]).map(|(x, route)| formulas::combine(x, route)).collect(),
             Op::Norm(norm) => inputs[0].iter().map(|x| formulas::norm(norm, x)).collect(),
@@ -99,19 +103,38 @@ impl State {
                 (0..inputs[0].len()).map(|row| (0..shape.width).map(|column| entry(row, column)).collect()).collect()
             }
             Op::Spread => inputs[0].iter().map(|x| vec![x[0]; shape.width]).collect(),
+            Op::Columns(runs) => {
+                let joined = |row: usize| {
+                    runs.iter().flat_map(|(input, columns)| inputs[*input][row][columns.clone()].to_vec()).collect()
+                };
+                (0..inputs[0].len()).map(joined).collect()
+            }
+            Op::Weigh(adapter) => {
+                placed().map(|((sequence, _), x)| x.iter().map(|x| x * adapter.strength(sequence)).collect()).collect()
+            }
+            Op::Hadamard(run) => inputs[0].iter().map(|x| formulas::hadamard(*run, x)).collect(),
             Op::Rows => {
                 let segments = step.segments(RowSet::All);
                 segments.flat_map(|(sequence, rows)| inputs[0][rows.end - sequence.wanted..rows.end].to_vec()).collect()
             }
             Op::KvWrite(cache) => {
-                for (((sequence, position), key), value) in placed().zip(inputs[1]) {
-                    let stored = [key, value].map(|row| row.iter().map(|&x| self.as_stored(x)).collect());
-                    *self.entry(program, *cache, sequence, position) = stored;
+                let (shape, CacheFormats { keys, values }) = (program.caches[*cache], self.formats);
+                let stored = |format, row: &[f32]| {
+                    Vec::from_iter(
+                        row.chunks(row.len() / shape.heads).flat_map(|head| formulas::as_stored(format, head)),
+                    )
+                };
+                for (row, ((sequence, position), key)) in placed().enumerate() {
+                    let key = stored(keys, key);
+                    let value = inputs
+                        .get(1)
+                        .map_or_else(|| key[..shape.value_width].to_vec(), |rows| stored(values, &rows[row]));
+                    *self.entry(program, *cache, sequence, position) = [key, value];
                 }
                 return Vec::new();
             }
             Op::Attend(attend) => {
-                placed().map(|((sequence, at), query)| self.attend(program, *attend, sequence, at, query)).collect()
+                placed().map(|((sequence, at), query)| self.attend(program, attend, sequence, at, query)).collect()
             }
             Op::CausalConv(conv) => {
                 let histories = self.histories.get_mut(&node.outputs[0].0).expect("made when compiling");
@@ -143,12 +166,12 @@ impl State {
         vec![result]
     }
 
-    fn attend(&mut self, program: &Program, op: Attend, sequence: &Sequence, position: usize, x: &[f32]) -> Vec<f32> {
+    fn attend(&mut self, program: &Program, op: &Attend, sequence: &Sequence, position: usize, x: &[f32]) -> Vec<f32> {
         let shape = program.caches[op.cache];
         let first = program.pools[shape.pool].map_or(0, |window| (position + 1).saturating_sub(window));
         let seen: Vec<_> =
             (first..op.end(sequence, position)).map(|at| self.entry(program, op.cache, sequence, at).clone()).collect();
-        formulas::attend(shape, op.scale, x, &seen)
+        formulas::attend(shape, op, x, &seen)
     }
 
     /// A position that was never written holds zeros.
@@ -159,12 +182,5 @@ impl State {
         entry[0].resize(shape.heads * shape.key_width, 0.0);
         entry[1].resize(shape.heads * shape.value_width, 0.0);
         entry
-    }
-
-    fn as_stored(&self, x: f32) -> f32 {
-        match self.format {
-            CacheFormat::F16 => f16::from_f32(x.clamp(f16::MIN.to_f32(), f16::MAX.to_f32())).to_f32(),
-            CacheFormat::F32 => x,
-        }
     }
 }

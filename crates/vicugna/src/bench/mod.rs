@@ -101,10 +101,10 @@ struct SettingFlags {
     /// A second limit on the tokens in a step
     #[arg(short, long, value_name = "N", value_delimiter = ',', default_value = "2048")]
     batch_size: Vec<Range>,
-    /// The cache's format, f16 or f32
+    /// The format of cached keys
     #[arg(long, alias = "-ctk", value_name = "TYPE", value_delimiter = ',', default_value = "f16", ignore_case = true)]
     cache_type_k: Vec<CacheType>,
-    /// As -ctk. Keys and values share a format, which is f32 if either flag asks for it
+    /// The format of cached values
     #[arg(long, alias = "-ctv", value_name = "TYPE", value_delimiter = ',', default_value = "f16", ignore_case = true)]
     cache_type_v: Vec<CacheType>,
     /// 1 lays the weights out in memory for speed, and 0 reads them from the file [default: 1 if they fit]

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 
 use anyhow::Result;
-use vicugna_api::Options;
+use vicugna_api::{CacheFormats, Options};
 
 use super::range::{MAX_TESTS, flatten};
 use super::report::Column;
@@ -25,7 +25,8 @@ pub struct Setting {
     pub repack: Option<bool>,
     pub batch: usize,
     pub ubatch: usize,
-    pub cache: CacheType,
+    /// Of keys, and of values.
+    pub cache: [CacheType; 2],
     pub threads: Option<usize>,
 }
 
@@ -38,14 +39,15 @@ pub struct Test {
 }
 
 impl Setting {
-    const DEFAULT: Self = Self { repack: None, batch: 2048, ubatch: STEP_ROWS, cache: CacheType::F16, threads: None };
+    const DEFAULT: Self =
+        Self { repack: None, batch: 2048, ubatch: STEP_ROWS, cache: [CacheType::F16; 2], threads: None };
 
     pub fn options(self, context: usize) -> Options {
         Options {
             context: Some(context),
             threads: self.threads,
             step_rows: Some(self.batch.min(self.ubatch)),
-            cache: self.cache.into(),
+            cache: CacheFormats { keys: self.cache[0].into(), values: self.cache[1].into() },
             repack: self.repack,
             ..Options::default()
         }
@@ -85,13 +87,12 @@ impl Plan {
     /// The threads, and each setting that is not always the default.
     pub fn columns(&self) -> Vec<Column> {
         let differs = |from_default: fn(&Setting) -> bool| self.settings.iter().any(from_default);
-        let cache_differs = differs(|setting| setting.cache != Setting::DEFAULT.cache);
         let columns = [
             (true, ("threads", "n_threads", 7)),
             (differs(|setting| setting.batch != Setting::DEFAULT.batch), ("n_batch", "n_batch", 7)),
             (differs(|setting| setting.ubatch != Setting::DEFAULT.ubatch), ("n_ubatch", "n_ubatch", 8)),
-            (cache_differs, ("type_k", "type_k", 6)),
-            (cache_differs, ("type_v", "type_v", 6)),
+            (differs(|setting| setting.cache[0] != CacheType::F16), ("type_k", "type_k", 6)),
+            (differs(|setting| setting.cache[1] != CacheType::F16), ("type_v", "type_v", 6)),
             (differs(|setting| setting.repack.is_some()), ("rpk", "repack", 3)),
         ];
         columns.into_iter().filter_map(|(is_shown, column)| is_shown.then_some(column)).collect()
@@ -104,14 +105,12 @@ fn settings(flags: &SettingFlags) -> Result<Vec<Setting>> {
     if [&batches, &ubatches, &threads].iter().any(|counts| counts.contains(&0)) {
         return Err(usage("-b, -ub and -t must be at least 1"));
     }
-    let is_asked = |&cache: &CacheType| {
-        flags.cache_type_k.iter().any(|&keys| flags.cache_type_v.iter().any(|&values| keys.max(values) == cache))
-    };
-    let caches: Vec<_> = [CacheType::F16, CacheType::F32].into_iter().filter(is_asked).collect();
     let all = sweep(vec![Setting::DEFAULT], &flags.repack, |setting, on| Setting { repack: Some(on), ..setting })?;
     let all = sweep(all, &batches, |setting, batch| Setting { batch, ..setting })?;
     let all = sweep(all, &ubatches, |setting, ubatch| Setting { ubatch, ..setting })?;
-    let all = sweep(all, &caches, |setting, cache| Setting { cache, ..setting })?;
+    let all = sweep(all, &flags.cache_type_k, |setting, keys| Setting { cache: [keys, setting.cache[1]], ..setting })?;
+    let all =
+        sweep(all, &flags.cache_type_v, |setting, values| Setting { cache: [setting.cache[0], values], ..setting })?;
     sweep(all, &threads, |setting, threads| Setting { threads: Some(threads), ..setting })
 }
 

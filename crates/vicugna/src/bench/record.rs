@@ -45,7 +45,7 @@ impl Record<'_> {
     pub fn fields(&self) -> Map<String, Value> {
         let Self { info, setting, test, .. } = self;
         let nanoseconds: Moments = self.samples.iter().map(|time| time.as_nanos() as f64).collect();
-        let cache = format!("{:?}", setting.cache).to_lowercase();
+        let [keys, values] = setting.cache.map(|cache| format!("{cache:?}").to_lowercase());
         let fields = [
             ("build_commit", BUILD.into()),
             ("build_number", 0.into()),
@@ -62,8 +62,8 @@ impl Record<'_> {
             ("cpu_mask", "0x0".into()),
             ("cpu_strict", false.into()),
             ("poll", 0.into()),
-            ("type_k", cache.clone().into()),
-            ("type_v", cache.into()),
+            ("type_k", keys.into()),
+            ("type_v", values.into()),
             ("n_gpu_layers", 0.into()),
             ("n_cpu_moe", 0.into()),
             ("split_mode", "none".into()),

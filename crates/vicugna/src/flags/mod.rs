@@ -3,6 +3,7 @@
 //! A flag is declared once, on its field. Its `aliases` are written as the user types them (`-hf`, `--predict`), and
 //! one that starts with `!` turns an `Option<bool>` off (`!--no-repack`). Its `env` names its variable.
 
+mod adapters;
 pub mod files;
 mod foreign;
 mod grammar;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use vicugna_api::hub::{Hub, ModelName, Part, Wanted};
-use vicugna_api::{CacheFormat, Options, Settings, Source, hub};
+use vicugna_api::{CacheFormat, CacheFormats, Options, Settings, Source, hub};
 
+use super::adapters::AdapterFlags;
 use super::{Count, usage};
 use crate::progress::Bar;
 
@@ -105,11 +106,11 @@ pub struct EngineFlags {
     /// A second limit on the tokens in a step
     #[arg(short, long, env = "LLAMA_ARG_BATCH", value_name = "N")]
     batch_size: Option<Count>,
-    /// The cache's format, f16 or f32
+    /// The format of cached keys
     #[arg(long, alias = "-ctk", env = "LLAMA_ARG_CACHE_TYPE_K", value_name = "TYPE")]
     #[arg(default_value = "f16", ignore_case = true)]
     cache_type_k: CacheType,
-    /// As -ctk. Keys and values share a format, which is f32 if either flag asks for it
+    /// The format of cached values
     #[arg(long, alias = "-ctv", env = "LLAMA_ARG_CACHE_TYPE_V", value_name = "TYPE")]
     #[arg(default_value = "f16", ignore_case = true)]
     cache_type_v: CacheType,
@@ -122,12 +123,15 @@ pub struct EngineFlags {
     /// mlock is the same as --mlock, and llama.cpp's other modes change nothing
     #[arg(long, alias = "-lm", env = "LLAMA_ARG_LOAD_MODE", value_name = "MODE")]
     load_mode: Option<String>,
+    #[command(flatten)]
+    adapters: AdapterFlags,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Drafts (they change the speed, and never the text)")]
 pub struct DraftFlags {
-    /// none turns drafts off. With any other of llama.cpp's kinds, they come from the text and from -md [default: on]
+    /// none turns drafts off. With any other of llama.cpp's kinds, they come from the text, and from -md or the
+    /// model's own layer for them [default: on]
     #[arg(long, env = "LLAMA_ARG_SPEC_TYPE", value_name = "KIND")]
     spec_type: Option<String>,
     /// The most tokens to guess in a step; fewer are tried where they would not pay [default: 15]
@@ -149,8 +153,9 @@ impl DraftFlags {
         self.spec_draft_model.as_deref().filter(|_| !self.is_off()).map(|name| main.hub.fetch(name, None)).transpose()
     }
 
-    fn is_off(&self) -> bool {
-        self.spec_type.as_deref().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("none"))
+    pub fn is_off(&self) -> bool {
+        self.spec_draft_n_max == Some(0)
+            || self.spec_type.as_deref().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("none"))
     }
 }
 
@@ -165,7 +170,8 @@ impl EngineFlags {
             context,
             threads: positive(self.threads),
             step_rows: positive(self.batch_size).map(|batch| batch.min(rows.unwrap_or(STEP_ROWS))).or(rows),
-            cache: self.cache_type_k.max(self.cache_type_v).into(),
+            cache: CacheFormats { keys: self.cache_type_k.into(), values: self.cache_type_v.into() },
+            adapters: self.adapters.all(),
             repack: self.repack,
             lock_weights: self.mlock
                 || self.load_mode.as_ref().is_some_and(|mode| mode.to_ascii_lowercase().contains("mlock")),
@@ -174,10 +180,14 @@ impl EngineFlags {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum CacheType {
     F16,
     F32,
+    #[value(name = "q8_0")]
+    Q8_0,
+    #[value(name = "q4_0")]
+    Q4_0,
 }
 
 impl From<CacheType> for CacheFormat {
@@ -185,6 +195,8 @@ impl From<CacheType> for CacheFormat {
         match cache {
             CacheType::F16 => Self::F16,
             CacheType::F32 => Self::F32,
+            CacheType::Q8_0 => Self::Q8_0,
+            CacheType::Q4_0 => Self::Q4_0,
         }
     }
 }

@@ -55,6 +55,7 @@ impl ReplyFlags {
             chat_template: self.template.source()?,
             overrides: self.overrides.overrides(),
             draft_model: self.drafts.fetch(&self.model)?,
+            skips_own_drafter: self.drafts.is_off(),
             ..self.engine.options(context.and_then(Count::positive))
         })
     }

@@ -185,6 +185,6 @@ impl Serve {
         terminal::warn(model.warnings());
         let mut settings = self.reply.settings(&model, self.n_predict)?;
         settings.keeps_reasoning = self.reasoning_format == "none";
-        Ok(Served { service: model.serve()?, settings, name, path: path.display().to_string() })
+        Ok(Served::new(model.serve()?, settings, name, path.display().to_string()))
     }
 }

@@ -4,7 +4,8 @@ use crate::{Folder, Outcome, SKY, greedy, reported, vicugna};
 
 /// Each entry is a flag's spellings, with a value after `=` if it takes one.
 const BUILT: &str = "-m,--model=absent.gguf -hf,--hf-repo=absent.gguf -hff,--hf-file=a.gguf -hft,--hf-token=t --offline \
-    --override-kv=a=int:1 -lm,--load-mode=mlock --mlock -c,--ctx-size=0 -n,--n-predict=-1 -b,--batch-size=2048 \
+    --override-kv=a=int:1 --lora=a --lora-scaled=a:0.5 \
+    -lm,--load-mode=mlock --mlock -c,--ctx-size=0 -n,--n-predict=-1 -b,--batch-size=2048 \
     -ub,--ubatch-size=512 -ctk,--cache-type-k,-ctv,--cache-type-v=f16 --context-shift --rope-scaling=yarn --rope-scale=2 \
     -t,--threads=-1 --chat-template=chatml --chat-template-file=absent.jinja --chat-template-kwargs={} -rea,--reasoning=auto \
     --reasoning-budget=9 --reasoning-effort=low --spec-type=ngram-mod -md,--spec-draft-model=absent.gguf \
@@ -20,7 +21,7 @@ const ACCEPTED: &str = "--no-mmproj -fa -fa,--flash-attn=auto --swa-full -tb,--t
     -ncmoe,--n-cpu-moe=1 -fit,--fit=on -fitt,--fit-target=1024 --numa=distribute --jinja -kvu,--kv-unified --metrics \
     -ctxcp,--ctx-checkpoints=32 --cache-reuse=256 -v --mmap,--no-mmap --draft-min=0";
 
-const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a --lora=a -dev,--device=CUDA0 --list-devices \
+const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a -dev,--device=CUDA0 --list-devices \
     --sleep-idle-seconds=9 --image=a";
 
 fn each(list: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
@@ -78,6 +79,6 @@ fn config_ini_comes_after_the_command_line_and_the_variables() {
     };
     folder.write("llama.cpp/config.ini", "port = 1\nngl = 99\n[*]\nn-predict = 2\n[other-model]\nn = 9\n");
     assert_eq!([tokens(&[], ""), tokens(&[], "3"), tokens(&["-n", "4"], "3")], [2, 3, 4]);
-    folder.write("llama.cpp/config.ini", "lora = a.gguf\n");
-    greedy(&["-p", SKY]).env("XDG_CONFIG_HOME", folder.path("")).fails(2, &["config.ini", "lora is not built"]);
+    folder.write("llama.cpp/config.ini", "mmproj = a.gguf\n");
+    greedy(&["-p", SKY]).env("XDG_CONFIG_HOME", folder.path("")).fails(2, &["config.ini", "mmproj is not built"]);
 }

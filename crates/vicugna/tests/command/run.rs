@@ -146,3 +146,10 @@ fn a_closed_pipe_ends_the_run_quietly() {
     let output = Command::new(BINARY).env_clear().args(["run", CHAT, "-p", SKY]).stdout(writer).output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+#[test]
+fn a_quantised_cache_keeps_the_reply() {
+    for [keys, values] in [["q8_0", "q8_0"], ["Q8_0", "q4_0"], ["q4_0", "f16"]] {
+        assert_eq!(greedy(&["-p", SKY, "-ctk", keys, "-ctv", values]).stdout(), SKY_ANSWER);
+    }
+}

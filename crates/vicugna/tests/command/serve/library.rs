@@ -85,7 +85,7 @@ fn presets_give_each_model_its_flags_and_the_command_line_comes_first() {
     assert_eq!(names(&server, "loaded"), ["vectors"]);
 
     for (entry, words) in
-        [("tmp = 1", "no flag tmp"), ("c = many", "many"), ("lora = a", "not built"), ("api-key = k", "command line")]
+        [("tmp = 1", "no flag tmp"), ("c = many", "many"), ("mmproj = a", "not built"), ("api-key = k", "command line")]
     {
         let presets = folder.write("bad.ini", format!("[a]\n{entry}\n"));
         vicugna(&["serve", "--port", "0", "--models-preset", &presets]).fails(2, &["[a]", words]);

@@ -1,4 +1,5 @@
 mod access;
+mod adapters;
 mod calls;
 mod editors;
 mod library;

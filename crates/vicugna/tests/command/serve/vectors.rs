@@ -24,12 +24,14 @@ fn assert_close(ours: &Value, theirs: &Value) {
 #[test]
 fn an_encoder_gives_the_vectors_of_sentence_transformers_alone_or_among_many() {
     let expected = expected();
-    for name in ["embedder", "embedder.gguf"] {
+    for (name, key) in
+        [("embedder", "vectors"), ("embedder.gguf", "vectors"), ("nomic", "nomic"), ("nomic.gguf", "nomic")]
+    {
         let (server, texts) = (serve(name, &["-ub", "8"]), expected["texts"].as_array().unwrap());
         let many = server.post("/v1/embeddings", json!({ "input": ([&texts[..]; 100].concat()) })).json();
         for (index, text) in texts.iter().enumerate() {
             let alone = server.post("/embedding", json!({ "content": text })).json()[0]["embedding"][0].take();
-            assert_close(&alone, &expected["vectors"][index]);
+            assert_close(&alone, &expected[key][index]);
             assert_eq!([&many["data"][index]["embedding"], &many["data"][297 + index]["embedding"]], [&alone; 2]);
         }
     }

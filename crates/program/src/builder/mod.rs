@@ -1,12 +1,16 @@
 //! How a model writes its program. Ops cannot fail, so that they chain like a formula; the first disagreement between
 //! shapes is remembered, and [`Builder::finish`] reports it.
 
+mod route;
+
+pub use route::Route;
+
 use crate::{
-    Activation, Attend, CacheShape, CausalConv, DeltaNet, Error, Expr, Finish, Index, Linear, Node, Norm, Op, Program,
-    Projection, Result, Rope, RowSet, Shape, Value,
+    Activation, Adapter, Attend, CacheShape, CausalConv, DeltaNet, Error, Expr, Finish, Index, Linear, Node, Norm, Op,
+    Program, Projection, Result, Rope, RowSet, Shape, Value,
 };
 use std::cell::RefCell;
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Range};
 use vicugna_formats::Tensor;
 
 #[derive(Default)]
@@ -25,13 +29,6 @@ pub struct Rows<'a> {
 /// Stored keys and values, which any later layer may attend to.
 #[derive(Clone, Copy)]
 pub struct Cache(usize);
-
-/// The experts that each row has chosen.
-#[derive(Clone, Copy)]
-pub struct Route<'a> {
-    rows: Rows<'a>,
-    experts: usize,
-}
 
 impl Builder {
     pub fn new() -> Self {
@@ -56,7 +53,19 @@ impl Builder {
     /// Stores `keys` and `values` of `heads` heads each. With a `window`, a row sees that many positions, its own
     /// included.
     pub fn cache(&self, keys: Rows, values: Rows, heads: usize, window: Option<usize>) -> Cache {
-        let (keys_width, values_width) = (keys.width(), values.width());
+        self.add_cache(&[keys, values], values.width(), heads, window)
+    }
+
+    /// Stores one head of `keys`, whose first columns also serve as the values.
+    pub fn latent_cache(&self, keys: Rows, value_width: usize) -> Cache {
+        self.require(value_width <= keys.width(), || {
+            format!("keys of width {} hold no values of {value_width}", keys.width())
+        });
+        self.add_cache(&[keys], value_width, 1, None)
+    }
+
+    fn add_cache(&self, stored: &[Rows], values_width: usize, heads: usize, window: Option<usize>) -> Cache {
+        let keys_width = stored[0].width();
         self.require(divides(heads, keys_width) && divides(heads, values_width), || {
             format!("keys of width {keys_width} and values of width {values_width} do not make {heads} heads")
         });
@@ -68,8 +77,12 @@ impl Builder {
         });
         let (heads, index) = (heads.max(1), program.caches.len());
         let (key_width, value_width) = (keys_width / heads, values_width / heads);
-        program.caches.push(CacheShape { heads, key_width, value_width, pool });
-        program.nodes.push(Node { op: Op::KvWrite(index), inputs: vec![keys.value, values.value], outputs: vec![] });
+        program.caches.push(CacheShape { heads, key_width, value_width, is_latent: stored.len() == 1, pool });
+        program.nodes.push(Node {
+            op: Op::KvWrite(index),
+            inputs: stored.iter().map(|rows| rows.value).collect(),
+            outputs: vec![],
+        });
         Cache(index)
     }
 
@@ -79,7 +92,7 @@ impl Builder {
             return Err(Error::Shape(fault));
         }
         let mut program = self.program.take();
-        program.end_with(output.value);
+        program.output = program.wanted(output.value);
         Ok(program)
     }
 
@@ -109,6 +122,12 @@ impl Rows<'_> {
     pub fn mark(self, name: impl Into<String>) -> Self {
         self.builder.program.borrow_mut().marks.push((name.into(), self.value));
         self
+    }
+
+    /// Makes these the program's [states](Program::states).
+    pub fn report_as_states(self) {
+        let mut program = self.builder.program.borrow_mut();
+        program.states = Some(program.wanted(self.value));
     }
 
     pub fn linear(self, weight: &Tensor, bias: Option<&Tensor>) -> Self {
@@ -141,12 +160,21 @@ impl Rows<'_> {
 
     /// Attends to `cache` with these rows as the queries.
     pub fn attend(self, cache: Cache, scale: f32) -> Self {
-        self.attention(Attend { cache: cache.0, scale, bidirectional: false })
+        self.attend_with_sinks(cache, scale, None)
+    }
+
+    pub fn attend_with_sinks(self, cache: Cache, scale: f32, sinks: Option<&Tensor>) -> Self {
+        self.attention(Attend {
+            cache: cache.0,
+            scale,
+            sinks: sinks.map(|sinks| sinks.to_f32().into()),
+            bidirectional: false,
+        })
     }
 
     /// As [`Rows::attend`], for an encoder.
     pub fn attend_both_ways(self, cache: Cache, scale: f32) -> Self {
-        self.attention(Attend { cache: cache.0, scale, bidirectional: true })
+        self.attention(Attend { cache: cache.0, scale, sinks: None, bidirectional: true })
     }
 
     fn attention(self, op: Attend) -> Self {
@@ -156,6 +184,9 @@ impl Rows<'_> {
             format!("queries of width {width} cannot share {heads} key heads of width {key_width}")
         });
         let query_heads = width / key_width.max(1);
+        self.builder.require(op.sinks.iter().all(|sinks| sinks.len() == query_heads), || {
+            format!("the sinks do not fit {query_heads} heads")
+        });
         self.builder.push(Op::Attend(op), &[self], query_heads * value_width)
     }
 
@@ -182,6 +213,27 @@ impl Rows<'_> {
         self.builder.push(Op::Spread, &[self], width)
     }
 
+    pub fn columns(self, columns: Range<usize>) -> Self {
+        let width = self.width();
+        self.builder.require(columns.end <= width, || format!("rows of width {width} have no columns {columns:?}"));
+        self.builder.push(Op::Columns(vec![(0, columns.clone())]), &[self], columns.len())
+    }
+
+    /// Follows each of its `heads` with the same head of `other`.
+    pub fn join(self, other: Self, heads: usize) -> Self {
+        let widths = [self.width(), other.width()];
+        self.builder.require(widths.iter().all(|&width| divides(heads, width)), || {
+            format!("rows of widths {widths:?} do not make {heads} heads")
+        });
+        let run = |head: usize, input: usize| (input, head * widths[input] / heads..(head + 1) * widths[input] / heads);
+        let runs = (0..heads).flat_map(|head| [run(head, 0), run(head, 1)]).collect();
+        self.builder.push(Op::Columns(runs), &[self, other], widths[0] + widths[1])
+    }
+
+    pub fn weigh(self, adapter: Adapter) -> Self {
+        self.same_width(Op::Weigh(adapter))
+    }
+
     pub fn activate(self, activation: Activation) -> Self {
         self.same_width(Op::Map(Expr::Apply(activation, Box::new(Expr::Input(0)))))
     }
@@ -205,51 +257,6 @@ impl Rows<'_> {
 
     fn require_fit(self, weight: &Tensor, fits: bool) {
         self.builder.require(fits, || format!("{} does not fit rows of width {}", describe(weight), self.width()));
-    }
-}
-
-impl<'a> Route<'a> {
-    /// Each row takes the `used` experts with the largest `scores`.
-    pub fn new(scores: Rows<'a>, used: usize) -> Self {
-        let experts = scores.width();
-        scores.builder.require(used <= experts, || format!("cannot choose {used} of {experts} experts"));
-        Self { rows: scores.builder.push(Op::Route(used), &[scores], 2 * used), experts }
-    }
-
-    /// Each weight is `[experts, output width, input width]`. `x` is one input for all of a row's experts, or one for each.
-    pub fn linear(self, x: Rows<'a>, projection: Projection) -> Rows<'a> {
-        self.product(x, vec![projection], Finish::Separate)
-    }
-
-    /// `activation(gate(x)) * up(x)`, as for [`Route::linear`].
-    pub fn gated(self, x: Rows<'a>, activation: Activation, gate: Projection, up: Projection) -> Rows<'a> {
-        self.product(x, vec![gate, up], Finish::Gate(activation))
-    }
-
-    /// The weighted sum of the experts' results.
-    pub fn combine(self, x: Rows<'a>) -> Rows<'a> {
-        let (used, width) = (self.used(), x.width());
-        x.builder.require(divides(used, width), || format!("rows of width {width} are not those of {used} experts"));
-        x.builder.push(Op::Combine, &[x, self.rows], width / used.max(1))
-    }
-
-    fn product(self, x: Rows<'a>, projections: Vec<Projection>, finish: Finish) -> Rows<'a> {
-        let first = &projections[0].weight;
-        let (width, columns) = (first.rows() / self.experts.max(1), first.columns());
-        for Projection { weight, bias } in &projections {
-            let is_shaped =
-                weight.shape() == [self.experts, width, columns] && bias.iter().all(|bias| bias.len() == weight.rows());
-            x.require_fit(weight, is_shaped && [columns, self.used() * columns].contains(&x.width()));
-        }
-        x.builder.push(
-            Op::ExpertLinear(Linear { norm: None, projections, finish }),
-            &[x, self.rows],
-            self.used() * width,
-        )
-    }
-
-    fn used(self) -> usize {
-        self.rows.width() / 2
     }
 }
 

@@ -1,26 +1,28 @@
 //! From a checkpoint to a running engine. This is the only place that names a back end.
 
-use vicugna_cpu::Cpu;
-use vicugna_engine::{Config, Engine};
-use vicugna_program::{Index, Limits, Program};
+mod draft;
 
-use crate::formats::{Checkpoint, Strings};
+use vicugna_cpu::{Cpu, Footprint, Repack};
+use vicugna_engine::{Config, Engine};
+use vicugna_program::{Index, Limits, Program, passes};
+
+use crate::formats::Checkpoint;
 use crate::memory::{Budget, working_bytes};
-use crate::{Error, Info, Options, Overrides, Purpose, Result, Warning, available_memory, engine, models};
+use crate::models::{Lora, Wishes};
+use crate::{Info, Options, Purpose, Result, Warning, available_memory, engine, models};
+use draft::Draft;
 
 /// An encoder's step is full even if its texts have only this many tokens.
 const SHORT_TEXT: usize = 4;
-/// llama.cpp's allowance for the special tokens and the padding by which a draft model's vocabulary may differ.
-const MOST_UNLIKE_TOKENS: usize = 128;
 
 /// All the choices for a model. Making them is quick, so whatever can be refused is refused before weights are read.
 pub struct Plan {
     pub info: Info,
     pub warnings: Vec<Warning>,
     backend: Cpu,
-    program: Program,
-    limits: Limits,
-    draft: Option<Box<Plan>>,
+    pub program: Program,
+    pub limits: Limits,
+    draft: Option<Draft>,
 }
 
 impl Plan {
@@ -29,10 +31,18 @@ impl Plan {
         Self::on(Cpu::new(choices).map_err(engine::Error::from)?, checkpoint, options)
     }
 
-    fn on(backend: Cpu, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
+    pub fn on(backend: Cpu, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
         let asked = options.context.filter(|&context| context > 0);
-        let models::Model { program, purpose, family, context_length, vocabulary_size, .. } =
-            models::build_for(checkpoint, asked)?;
+        let adapters = options.adapters.iter().map(|adapter| Lora::open(&adapter.path, adapter.strength));
+        let (adapters, mut warnings) = (adapters.collect::<Result<Vec<_>, _>>()?, Vec::new());
+        let wants_own = options.draft_model.is_none() && !options.skips_own_drafter;
+        let own_drafter = if wants_own { models::build_drafter(checkpoint) } else { Ok(None) };
+        let own_drafter =
+            own_drafter.map_err(|error| warnings.push(Warning::NoOwnDrafter(error.to_string()))).ok().flatten();
+        let wishes = Wishes { context: asked, adapters: &adapters, states: own_drafter.is_some() };
+        let models::Model { mut program, purpose, family, context_length, vocabulary_size, .. } =
+            models::build_for(checkpoint, wishes)?;
+        passes::spread_outliers(&mut program, options.cache);
         let positions = program.table_len(Index::Position);
         let trained = context_length.min(positions.unwrap_or(usize::MAX));
         let mut step_rows = options.step_rows.unwrap_or(Limits::default().rows).min(asked.unwrap_or(trained));
@@ -50,21 +60,28 @@ impl Plan {
             (slots.saturating_add(engine::snapshot_slots(&program)) as u64)
                 .saturating_mul(program.state_bytes() as u64),
         );
+        let Footprint { repack, copies, originals } = backend.footprint(&program);
+        let stored = checkpoint.byte_len() + adapters.iter().map(Lora::byte_len).sum::<u64>();
         let mut budget = Budget {
             available: options.memory.unwrap_or_else(available_memory).saturating_sub(working),
-            weights: checkpoint.byte_len(),
-            repacked: backend.repacks(&program),
+            weights: (stored + copies).saturating_sub(originals),
+            copied: copies,
             page,
         };
-        let draft = plan_draft(&backend, checkpoint, options, asked.unwrap_or_else(|| budget.fit(trained)), budget)?;
-        let draft_bytes = draft.as_ref().map_or(0, |draft| draft.info.memory_bytes);
+        let draft = match own_drafter.filter(|_| purpose == Purpose::Generate) {
+            Some(program) => Some(Draft::own(&backend, program, slots)),
+            None => {
+                Draft::of_model(&backend, checkpoint, options, asked.unwrap_or_else(|| budget.fit(trained)), budget)?
+            }
+        };
+        let draft_bytes = draft.as_ref().map_or(0, |draft| draft.memory_bytes);
         budget.available = budget.available.saturating_sub(draft_bytes);
         let context = asked.unwrap_or_else(|| budget.fit(trained));
         let pages = budget.pages(context, cache_bytes)?;
         let info = Info {
             family: family.to_owned(),
             parameters: checkpoint.parameter_count(),
-            weight_bytes: budget.weights,
+            weight_bytes: checkpoint.byte_len(),
             purpose,
             vocabulary: vocabulary_size,
             output_width: program.output_width(),
@@ -76,13 +93,14 @@ impl Plan {
             slots,
             threads: backend.threads(),
             instruction_set: backend.instruction_set(),
-            repacked: budget.repacked,
+            repacked: repack == Repack::All,
+            adapters: options.adapters.clone(),
         };
-        let warnings = match asked {
-            None if context < trained => vec![Warning::ContextFitted { context, trained }],
-            Some(_) if context > trained => vec![Warning::ContextPastTraining { context, trained }],
-            _ => Vec::new(),
-        };
+        warnings.extend(match asked {
+            None if context < trained => Some(Warning::ContextFitted { context, trained }),
+            Some(_) if context > trained => Some(Warning::ContextPastTraining { context, trained }),
+            _ => None,
+        });
         let limits = Limits { rows: step_rows, pages, slots, cache: options.cache };
         Ok(Self { info, warnings, backend, program, limits, draft })
     }
@@ -104,38 +122,8 @@ impl Plan {
         let config = Config { limits: self.limits, context: self.info.context, share_prefixes };
         let mut engine = Engine::new(&self.backend, &self.program, config)?;
         if let Some(draft) = &self.draft {
-            engine.draft_with(draft.start(share_prefixes)?);
+            engine.draft_with(draft.start(&self.backend, share_prefixes)?);
         }
         Ok(engine)
     }
-}
-
-/// A draft model gets a quarter of the memory that the main one's weights leave. Past the context that fits there, it
-/// stops guessing.
-fn plan_draft(
-    backend: &Cpu,
-    main: &Checkpoint,
-    options: &Options,
-    context: usize,
-    budget: Budget,
-) -> Result<Option<Box<Plan>>> {
-    let Some(path) = &options.draft_model else { return Ok(None) };
-    let plan = || {
-        let checkpoint = crate::open(path)?;
-        let memory = Some(budget.available.saturating_sub(budget.weights) / 4 + checkpoint.byte_len());
-        let (overrides, cache_bytes) = (Overrides::default(), options.cache_bytes / 8);
-        let own = Options { context: None, draft_model: None, overrides, memory, cache_bytes, ..options.clone() };
-        let most = Plan::on(backend.clone(), &checkpoint, &own)?.info.context;
-        let plan = Plan::on(backend.clone(), &checkpoint, &Options { context: Some(context.min(most)), ..own })?;
-        plan.info.expect(Purpose::Generate)?;
-        Ok::<_, Error>((plan, checkpoint))
-    };
-    let (plan, checkpoint) = plan().map_err(|error| Error::DraftModel(error.to_string()))?;
-    let tokens = [main, &checkpoint].map(|model| model.metadata.optional::<&Strings>("tokenizer.ggml.tokens"));
-    if let [Ok(Some(ours)), Ok(Some(theirs))] = tokens
-        && ours.iter().zip(theirs.iter()).filter(|(a, b)| a != b).count() > MOST_UNLIKE_TOKENS
-    {
-        return Err(Error::DraftModel("its vocabulary is not the main model's".into()));
-    }
-    Ok(Some(Box::new(plan)))
 }
