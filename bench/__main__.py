@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import download, embedding, engines, launch, serving, soak
+from bench import cap, download, embedding, engines, launch, serving, soak
 from bench.accuracy import Accuracy
 from bench.engines import Test
 from bench.llama_cpp import LlamaCpp
@@ -23,13 +23,16 @@ def main(options: Options) -> None:
     for file in options.files("files"):
         print(models.get(file))
     # Everything is built before anything is timed.
-    if not [models.get(file) for section in GROUPS["all"] for file in options.files(section)]:
+    if not [models.get(file) for section in [*GROUPS["all"], "cap"] for file in options.files(section)]:
         return
     vicugna = Vicugna(options.vicugna) if options.vicugna else Vicugna.set_up()
     if options.avx2:
         os.environ["VICUGNA_ISA"] = "avx2"
 
     report_speed(options, models, vicugna)
+    pair = [engines.vicugna(vicugna.command), engines.llama_cpp(llama.tool("llama-bench"))]
+    tests = [Test(prompt=options.prompt), Test(decode=options.decode)]
+    cap.report(options.files("cap"), models, pair, tests, options.threads, options.rounds)
     if files := options.files("launch"):
         launch.report(files, models, vicugna.command, options.threads, options.rounds)
     serving.report(options.files("serve"), models, vicugna.command, options.threads, options.rounds)

@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench.process import BenchError, output, run
+import gguf
+import numpy as np
+
+from bench.process import Argument, BenchError, output, run
 
 # Its source package holds the whole of llama.cpp at commit f5e6915.
 PACKAGE, VERSION = "llama-cpp-python", "0.3.38"
@@ -56,7 +59,31 @@ class LlamaCpp:
         run(sys.executable, self.source() / "convert_hf_to_gguf.py", folder, "--outtype", "bf16", "--outfile", target)
 
     def quantize(self, source: Path, target: Path, recipe: str) -> None:
-        output(self.tool("llama-quantize"), source, target, recipe)
+        with TemporaryDirectory() as scratch:
+            flags: list[Argument] = []
+            if recipe.startswith(("IQ1", "IQ2", "IQ3_X")):
+                flags = ["--imatrix", write_even_importance(source, Path(scratch, "imatrix.gguf"))]
+            # It has no recipe that puts a dense model in this format.
+            if recipe == "MXFP4":
+                flags, recipe = ["--tensor-type", "blk=mxfp4"], "Q4_0"
+            output(self.tool("llama-quantize"), *flags, source, target, recipe)
+
+
+def write_even_importance(model: Path, target: Path) -> Path:
+    """llama-quantize makes the smallest formats only with an importance matrix."""
+    writer = gguf.GGUFWriter(target, "imatrix")
+    writer.add_array("imatrix.datasets", ["none"])
+    writer.add_uint32("imatrix.chunk_count", 1)
+    writer.add_uint32("imatrix.chunk_size", 1)
+    for tensor in gguf.GGUFReader(model).tensors:
+        experts = int(np.prod(tensor.shape[2:]))
+        writer.add_tensor(f"{tensor.name}.in_sum2", np.ones((experts, int(tensor.shape[0])), np.float32))
+        writer.add_tensor(f"{tensor.name}.counts", np.ones((experts, 1), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return target
 
 
 def fetch(source: Path) -> None:

@@ -18,6 +18,7 @@ DEFAULT_FILES = {
     "prompt": TIMED,
     "decode": TIMED,
     "depth": [ModelFile("Qwen3-0.6B", "Q4_K_M")],
+    "cap": [ModelFile("Qwen3-30B-A3B", "Q4_K_M")],
     "launch": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "serve": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "embed": [ModelFile("all-MiniLM-L6-v2", "Q8_0")],
@@ -27,7 +28,10 @@ DEFAULT_FILES = {
     "quantize": [ModelFile("SmolLM2-360M", recipe) for recipe in QUANTIZED],
     "files": TIMED,
 }
-GROUPS = {"speed": ["prompt", "decode", "depth"], "all": [name for name in DEFAULT_FILES if name != "files"]}
+GROUPS = {
+    "speed": ["prompt", "decode", "depth"],
+    "all": [name for name in DEFAULT_FILES if name not in ("cap", "files")],
+}
 
 
 class Options(argparse.Namespace):

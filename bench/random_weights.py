@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import gguf
 import numpy as np
 
-from bench.shapes import DELTA_WIDTH, SHAPES, TAPS
+from bench.shapes import DELTA_WIDTH, OWN_WIDTH, PERIOD, SHAPES, SHARING_LAYERS, TAPS
 
 # A prime, so that the repeats line up with no head and no tile.
 THIN_ROWS = 31
@@ -33,7 +33,9 @@ def write_thin(model: str, output: Path) -> None:
     for name, (*rows, width) in SHAPES[model].tensors():
         # Repeated rows in a router would tie its experts together.
         size = (*rows, width) if "ffn_gate_inp" in name else (*[2] * (len(rows) - 1), THIN_ROWS, width)
-        if name == "token_embd.weight" and SHAPES[model].experts:
+        if name.endswith(".bias") and SHAPES[model].experts:
+            values = np.zeros((*rows, width), np.float32)
+        elif name == "token_embd.weight" and SHAPES[model].experts:
             # Likewise, tokens that differ and outweigh what layers add to them spread over the experts.
             values = random.standard_normal((DISTINCT_TOKENS, width), np.float32) * 8
         else:
@@ -71,7 +73,7 @@ def describe(model: str, output: Path, file_type: int) -> gguf.GGUFWriter:
     writer.add_block_count(shape.layers)
     writer.add_context_length(shape.context)
     writer.add_embedding_length(shape.width)
-    writer.add_feed_forward_length(shape.hidden)
+    writer.add_feed_forward_length(shape.gemma4_hidden() if shape.architecture == "gemma4" else shape.hidden)
     writer.add_head_count(shape.heads)
     writer.add_head_count_kv(shape.kv_heads)
     writer.add_key_length(shape.head_width)
@@ -91,6 +93,19 @@ def describe(model: str, output: Path, file_type: int) -> gguf.GGUFWriter:
         writer.add_full_attention_interval(4)
         writer.add_rope_dimension_count(shape.head_width // 4)
         writer.add_rope_dimension_sections([11, 11, 10, 0])
+    if shape.architecture == "gpt-oss":
+        writer.add_sliding_window(128)
+    if shape.architecture == "gemma4":
+        writer.add_sliding_window(512)
+        writer.add_sliding_window_pattern([index % PERIOD < PERIOD - 1 for index in range(shape.layers)])
+        writer.add_shared_kv_layers(SHARING_LAYERS)
+        writer.add_embedding_length_per_layer_input(OWN_WIDTH)
+        writer.add_key_length_swa(shape.head_width // 2)
+        writer.add_value_length_swa(shape.head_width // 2)
+        writer.add_rope_dimension_count(shape.head_width)
+        writer.add_rope_dimension_count_swa(shape.head_width // 2)
+        writer.add_rope_freq_base_swa(1e4)
+        writer.add_final_logit_softcapping(30.0)
     writer.add_vocab_size(shape.vocabulary)
     writer.add_tokenizer_model("none")
     return writer

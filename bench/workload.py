@@ -32,15 +32,22 @@ class Workload:
 def workload(model: Path) -> Workload:
     file = GGUFReader(model)
     tensors = {tensor.name: tensor for tensor in file.tensors}
-    used = next((field.contents() for key, field in file.fields.items() if key.endswith(".expert_used_count")), 0)
+
+    def setting(ending: str) -> int:
+        return next((field.contents() for key, field in file.fields.items() if key.endswith(ending)), 0)
 
     def met(tensor: ReaderTensor, count: int) -> int:
         """A token meets only its own experts."""
-        return count * used // int(tensor.shape[2]) if len(tensor.shape) == 3 else count
+        return count * setting(".expert_used_count") // int(tensor.shape[2]) if len(tensor.shape) == 3 else count
 
     if "output.weight" in tensors:
         del tensors["token_embd.weight"]
-    matrices = {name: tensor for name, tensor in tensors.items() if name.startswith("blk.") and len(tensor.shape) > 1}
+    tensors.pop("per_layer_token_embd.weight", None)
+    # Layers that share caches see only a prompt's last token.
+    sharing = setting(".shared_kv_layers")
+    layers = tuple(f"blk.{index}." for index in range(setting(".block_count") - sharing))
+    weights = {name: tensor for name, tensor in tensors.items() if name.endswith(".weight")}
+    matrices = {name: tensor for name, tensor in weights.items() if name.startswith(layers) and len(tensor.shape) > 1}
     cached = [tensor for name, tensor in matrices.items() if name.endswith((".attn_k.weight", ".attn_v.weight"))]
     return Workload(
         multiply_adds=sum(met(tensor, tensor.n_elements) for tensor in matrices.values()),

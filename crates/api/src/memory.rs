@@ -20,8 +20,11 @@ pub struct Budget {
     pub weights: u64,
     /// The part of them that is copied. The rest are mapped, and can give way to the cache.
     pub copied: u64,
-    /// One page in each pool.
+    /// One page in each pool without a window, and in each with one.
     pub page: u64,
+    pub window_page: u64,
+    /// The most pages that the latter need, however long the context.
+    pub window_pages: usize,
 }
 
 impl Budget {
@@ -34,18 +37,24 @@ impl Budget {
 
     /// The size of a full cache for `context` tokens, if there is room for it.
     pub fn check(self, context: usize) -> Result<u64> {
-        let (needed, room) = ((context.div_ceil(PAGE_TOKENS) as u64).saturating_mul(self.page), self.room());
+        let (needed, room) = (self.bytes([context.div_ceil(PAGE_TOKENS), self.window_pages]), self.room());
         if needed > room {
             return Err(Error::ContextTooLarge { context, needed, room, most: self.tokens_in(room) });
         }
         Ok(needed)
     }
 
-    /// The pages for one `context`, or for `wanted` bytes as far as half of the spare memory goes.
-    pub fn pages(self, context: usize, wanted: u64) -> Result<usize> {
+    /// The pages for one `context`, or for `wanted` bytes as far as half of the spare memory goes; and those of a window.
+    pub fn pages(self, context: usize, wanted: u64) -> Result<[usize; 2]> {
         self.check(context)?;
-        let tokens = self.tokens_in(wanted.min(self.available.saturating_sub(self.weights) / 2));
-        Ok(tokens.max(context).div_ceil(PAGE_TOKENS))
+        let spare = wanted.min(self.available.saturating_sub(self.weights) / 2) / (self.page + self.window_page).max(1);
+        Ok([context.div_ceil(PAGE_TOKENS), self.window_pages].map(|least| least.max(spare as usize)))
+    }
+
+    pub fn bytes(self, [pages, window_pages]: [usize; 2]) -> u64 {
+        (pages as u64)
+            .saturating_mul(self.page)
+            .saturating_add((pages.min(window_pages) as u64).saturating_mul(self.window_page))
     }
 
     fn room(self) -> u64 {
@@ -53,7 +62,11 @@ impl Budget {
     }
 
     fn tokens_in(self, bytes: u64) -> usize {
-        usize::try_from(bytes / self.page.max(1)).unwrap_or(usize::MAX).saturating_mul(PAGE_TOKENS)
+        let pages = match bytes.checked_sub(self.bytes([self.window_pages; 2])) {
+            Some(rest) => rest / self.page.max(1) + self.window_pages as u64,
+            None => bytes / (self.page + self.window_page),
+        };
+        usize::try_from(pages).unwrap_or(usize::MAX).saturating_mul(PAGE_TOKENS)
     }
 }
 
@@ -80,13 +93,27 @@ mod tests {
     use super::*;
 
     /// Llama 3.2 1B in 2 GiB: 16 layers of 8 heads of 64 make 32 KiB a token, and so 1 MiB a page.
-    const SMALL: Budget = Budget { available: 2048 << 20, weights: 800 << 20, copied: 800 << 20, page: 1 << 20 };
+    const SMALL: Budget = Budget {
+        available: 2048 << 20,
+        weights: 800 << 20,
+        copied: 800 << 20,
+        page: 1 << 20,
+        window_page: 0,
+        window_pages: 0,
+    };
 
     #[test]
     fn a_long_context_is_cut_to_three_quarters_of_the_spare_memory() {
         assert_eq!(SMALL.fit(131_072), 936 * 32);
         assert_eq!(SMALL.fit(8000), 8000);
         assert_eq!(SMALL.check(8000).unwrap(), 250 << 20);
+    }
+
+    #[test]
+    fn windows_take_no_more_for_a_longer_context() {
+        let windowed = Budget { window_page: 5 << 20, window_pages: 100, ..SMALL };
+        assert_eq!(windowed.fit(131_072), (936 - 500) * 32);
+        assert_eq!([320, 8000].map(|context| windowed.check(context).unwrap() >> 20), [60, 750]);
     }
 
     #[test]

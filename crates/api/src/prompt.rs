@@ -35,6 +35,9 @@ impl Language {
     pub fn adapt(&self, mut chat: Chat, settings: &Settings) -> Result<(Chat, Option<Tools>)> {
         chat.variables = settings.template_variables.clone().into_iter().chain(chat.variables).collect();
         let tools = self.template()?.adapt(&self.tokenizer, &mut chat)?;
+        if !chat.prefill.is_empty() || settings.keeps_reasoning && settings.grammar.is_some() && tools.is_none() {
+            self.template()?.skip_to_answer(&mut chat);
+        }
         Ok((chat, tools))
     }
 
@@ -49,16 +52,22 @@ impl Language {
         // Before the work of a grammar.
         Engine::check_length(tokens.len(), context)?;
 
-        let end = tokenizer.spell(&tokens[tokens.len().saturating_sub(PROMPT_END + chat.prefill.len())..]);
+        let (prefill, thoughts) = ([chat.header, &chat.prefill].concat(), template.thoughts());
+        let end = tokenizer.spell(&tokens[tokens.len().saturating_sub(PROMPT_END + prefill.len())..]);
         // A model that cannot think must not get round its grammar by pretending to.
-        let may_think = template.has_thinking() || settings.grammar.is_none() && tools.is_none();
+        let may_think = thoughts.is_some() || settings.grammar.is_none() && tools.is_none();
         let outline = Outline {
-            thinking: Thinking::after(end.strip_suffix(&chat.prefill).unwrap_or(&end), may_think),
+            thoughts: thoughts.unwrap_or_default(),
+            thinking: Thinking::after(
+                end.strip_suffix(&prefill).unwrap_or(&end),
+                thoughts.unwrap_or_default(),
+                may_think,
+            ),
             keeps_reasoning: settings.keeps_reasoning,
             reasoning_budget: settings.reasoning_budget,
             grammar: settings.grammar.as_ref(),
             tools: tools.as_ref(),
-            prefill: &chat.prefill,
+            prefill: &prefill,
         };
         let (parser, guide) = (ReplyParser::new(&outline), Guide::new(tokenizer, &outline)?);
         Ok(Prompt { dropped_tokens: whole.saturating_sub(tokens.len()), tokens, parser, guide, system_tokens })

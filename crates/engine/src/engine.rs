@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use vicugna_program::{Backend, Executor, Index, Limits, PAGE_TOKENS, Program};
+use vicugna_program::{Backend, Executor, Index, Limits, PAGE_TOKENS, Program, most_pages};
 
 use crate::drafts::{Drafter, STATE_ROWS};
 use crate::job::{Goal, Job, SCORED_ROWS};
@@ -46,6 +46,15 @@ impl Engine {
         let sizes = [("the context", config.context.min(pages)), ("a step's rows", rows), ("the slots", slots)];
         if let Some((name, size)) = sizes.into_iter().find(|&(_, size)| size == 0) {
             return Err(InvalidSetting::new(name, "at least 1", size).into());
+        }
+        let needed = program.pools.iter().flatten().map(|&window| most_pages(window, rows).min(pages)).max();
+        if needed > Some(config.limits.window_pages) {
+            return Err(InvalidSetting::new(
+                "the pages of a window",
+                "enough for it and a step",
+                config.limits.window_pages,
+            )
+            .into());
         }
         let positions = program.table_len(Index::Position).unwrap_or(usize::MAX);
         let whole = if program.is_bidirectional() { rows } else { usize::MAX };

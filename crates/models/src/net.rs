@@ -143,7 +143,12 @@ impl<'a> Net<'a> {
 
     pub fn refuse_unused_tensors(&self) -> Result<()> {
         let layer = |name: &str| name.strip_prefix("blk.")?.split_once('.')?.0.parse().ok();
-        let guesses = |name: &str| layer(name).is_some_and(|layer| (self.layers..self.stored_layers).contains(&layer));
+        let guesses = |name: &str| {
+            layer(name).is_some_and(|layer| {
+                (self.layers..self.stored_layers).contains(&layer)
+                    && self.has(&format!("blk.{layer}.{GUESS_INPUT}.weight"))
+            })
+        };
         self.adapters.refuse_unused(guesses)?;
         match self
             .checkpoint

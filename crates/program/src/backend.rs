@@ -35,14 +35,22 @@ pub struct Limits {
     pub rows: usize,
     /// Pages in each pool.
     pub pages: usize,
+    /// A pool with a window has no more than this.
+    pub window_pages: usize,
     /// Slots of recurrent state.
     pub slots: usize,
     pub cache: CacheFormats,
 }
 
+impl Limits {
+    pub fn pages_in(self, window: Option<usize>) -> usize {
+        window.map_or(self.pages, |_| self.pages.min(self.window_pages))
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
-        Self { rows: 512, pages: 128, slots: 1, cache: CacheFormats::default() }
+        Self { rows: 512, pages: 128, window_pages: usize::MAX, slots: 1, cache: CacheFormats::default() }
     }
 }
 

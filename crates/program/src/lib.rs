@@ -47,5 +47,5 @@ pub use op::{
 pub use program::{CacheShape, Node, Program, RowSet, Shape, Value};
 pub use reference::Reference;
 pub use routing::{Odds, Routing};
-pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step, first_visible};
+pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step, first_visible, most_pages};
 pub use storage::{CACHE_BLOCK, CacheFormat, CacheFormats, hadamard};

@@ -13,6 +13,11 @@ pub fn first_visible(window: Option<usize>, position: usize) -> usize {
     window.map_or(0, |window| (position + 1).saturating_sub(window))
 }
 
+/// The most pages that a sequence of any length needs for a step of `rows`, in a pool with this `window`.
+pub fn most_pages(window: usize, rows: usize) -> usize {
+    window.saturating_add(rows).div_ceil(PAGE_TOKENS) + 1
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Step {
     /// Done in order, before any row runs.
@@ -147,7 +152,7 @@ impl Step {
     }
 
     fn validate_pages(&self, program: &Program, limits: Limits) -> Result<()> {
-        let exists = |page: &PageId| (*page as usize) < limits.pages;
+        let exists = |pool: usize, page: &PageId| (*page as usize) < limits.pages_in(program.pools[pool]);
         let mut written = Vec::new();
         for (pool, window) in program.pools.iter().enumerate() {
             for (index, sequence) in self.sequences.iter().enumerate().filter(|(_, sequence)| sequence.rows > 0) {
@@ -155,7 +160,7 @@ impl Step {
                 let end = (sequence.position + sequence.rows).div_ceil(PAGE_TOKENS);
                 let table = sequence.pages.get(pool).map_or(&[][..], Vec::as_slice);
                 let used = table.get(first_seen / PAGE_TOKENS..end);
-                ensure(used.is_some_and(|used| used.iter().all(exists)), || {
+                ensure(used.is_some_and(|used| used.iter().all(|page| exists(pool, page))), || {
                     format!("sequence {index} lacks a page in pool {pool}")
                 })?;
                 written.extend(table[sequence.position / PAGE_TOKENS..end].iter().map(|&page| (pool, page)));
@@ -164,7 +169,7 @@ impl Step {
         ensure(all_differ(written), || "a page is written twice".into())?;
         self.chores.iter().try_for_each(|chore| match chore {
             Chore::CopyPage { pool, from, to } => {
-                ensure(*pool < program.pools.len() && exists(from) && exists(to), || {
+                ensure(*pool < program.pools.len() && exists(*pool, from) && exists(*pool, to), || {
                     format!("{chore:?} is out of range")
                 })
             }

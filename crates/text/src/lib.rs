@@ -30,6 +30,7 @@ mod ranking;
 mod reasoning;
 mod reply;
 mod stop;
+mod thoughts;
 mod tokenizer;
 
 pub use calls::{ToolChoice, Tools};
@@ -42,4 +43,5 @@ pub use ranking::{Pair, RankingPrompt};
 pub use reasoning::Thinking;
 pub use reply::{Part, ReplyParser};
 pub use stop::StopFilter;
+pub use thoughts::Thoughts;
 pub use tokenizer::{Encoding, Tokenizer};

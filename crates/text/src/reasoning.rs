@@ -1,11 +1,9 @@
 //! Tells a model's thinking from its answer, in a stream of text.
 
 use crate::reply::certain_before;
+use crate::{Part, Thoughts};
 
-pub const OPEN: &str = "<think>";
-pub const CLOSE: &str = "</think>";
-
-/// Whether a reply starts with a `<think>` block.
+/// Whether a reply starts with thinking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Thinking {
     #[default]
@@ -17,24 +15,19 @@ pub enum Thinking {
 
 impl Thinking {
     /// For the reply to a prompt that ends so, from a model that `may_think`.
-    pub fn after(prompt_end: &str, may_think: bool) -> Self {
+    pub fn after(prompt_end: &str, thoughts: &Thoughts, may_think: bool) -> Self {
         match prompt_end.trim_end() {
-            end if end.ends_with(OPEN) => Self::Begun,
-            end if may_think && !end.ends_with(CLOSE) => Self::Maybe,
+            end if end.ends_with(thoughts.open) => Self::Begun,
+            end if may_think && !end.ends_with(thoughts.close) => Self::Maybe,
             _ => Self::No,
         }
     }
 }
 
-#[derive(Default)]
-pub struct Parts {
-    pub reasoning: String,
-    pub content: String,
-}
-
-/// Splits off the `<think>` block that starts a reply, with the white space around it.
+/// Splits off the thinking that starts a reply, with the white space around it, and drops the headers of messages.
 #[derive(Clone, Debug)]
 pub struct ReasoningFilter {
+    thoughts: &'static Thoughts,
     place: Place,
     /// Whether white space is dropped, as it is after a marker.
     skips_space: bool,
@@ -45,67 +38,85 @@ pub struct ReasoningFilter {
 enum Place {
     Start,
     Reasoning,
+    /// Content that another header may follow.
+    Message,
     Content,
 }
 
 impl ReasoningFilter {
-    pub fn new(thinking: Thinking) -> Self {
+    pub fn new(thoughts: &'static Thoughts, thinking: Thinking) -> Self {
         let place = match thinking {
             Thinking::No => Place::Content,
             Thinking::Maybe => Place::Start,
             Thinking::Begun => Place::Reasoning,
         };
-        Self { place, skips_space: place == Place::Reasoning, held: String::new() }
+        Self { thoughts, place, skips_space: place == Place::Reasoning, held: String::new() }
     }
 
     pub fn is_thinking(&self) -> bool {
         self.place == Place::Reasoning
     }
 
-    /// Takes the next piece of the reply, and returns what is now certain.
-    pub fn push(&mut self, text: &str) -> Parts {
+    /// Takes the next piece of the reply, and returns the reasoning and the content that are now certain.
+    pub fn push(&mut self, text: &str) -> Vec<Part> {
         self.held.push_str(text);
-        let mut parts = Parts::default();
-        if self.place == Place::Start {
-            match self.held.trim_start() {
-                start if start.starts_with(OPEN) => {
-                    self.pass(self.held.len() - start.len() + OPEN.len(), Place::Reasoning)
-                }
-                start if OPEN.starts_with(start) => return parts,
-                _ => self.place = Place::Content,
+        let (mut parts, close) = (Vec::new(), self.thoughts.close);
+        while self.place != Place::Start || self.leave_start().is_some() {
+            if self.skips_space {
+                self.held.drain(..self.held.len() - self.held.trim_start().len());
+                self.skips_space = self.held.is_empty();
             }
-        }
-        self.skip_space();
-        if self.place == Place::Reasoning {
-            let Some(end) = self.held.find(CLOSE) else {
-                let certain = certain_before(&self.held, CLOSE);
-                return Parts { reasoning: self.held.drain(..certain).collect(), ..parts };
+            let part = if self.is_thinking() { Part::Reasoning } else { Part::Content };
+            let end = self.held.find(close).filter(|_| self.place != Place::Content);
+            let Some(end) = end else {
+                let certain =
+                    if self.place == Place::Content { self.held.len() } else { certain_before(&self.held, close) };
+                part(self.held.drain(..certain).collect()).append_to(&mut parts);
+                break;
             };
-            parts.reasoning = self.held[..end].trim_end().to_owned();
-            self.pass(end + CLOSE.len(), Place::Content);
-            self.skip_space();
+            part(self.held[..end].trim_end().to_owned()).append_to(&mut parts);
+            self.pass(end + close.len(), if self.thoughts.headers.is_some() { Place::Start } else { Place::Content });
         }
-        Parts { content: std::mem::take(&mut self.held), ..parts }
+        parts
     }
 
     /// Ends the reply, and returns what was held back.
-    pub fn finish(&mut self) -> Parts {
+    pub fn finish(&mut self) -> Part {
         let held = std::mem::take(&mut self.held);
         match self.place {
-            Place::Reasoning => Parts { reasoning: held.trim_end().to_owned(), ..Parts::default() },
-            Place::Start | Place::Content => Parts { content: held, ..Parts::default() },
+            Place::Reasoning => Part::Reasoning(held.trim_end().to_owned()),
+            Place::Start if self.thoughts.headers.is_some() => Part::Content(String::new()),
+            Place::Start | Place::Message | Place::Content => Part::Content(held),
         }
+    }
+
+    /// Finds what follows, unless it needs more.
+    fn leave_start(&mut self) -> Option<()> {
+        let (start, open) = (self.held.trim_start(), self.thoughts.open);
+        let may_be = |marker: &str| start.starts_with(marker) || marker.starts_with(start);
+        match &self.thoughts.headers {
+            Some(headers) if may_be("<|") || may_be(headers.recipient.trim_start()) => {
+                let end = self.held.find(headers.end)? + headers.end.len();
+                match self.held[..end].find(headers.recipient) {
+                    // The name is for the parser of calls.
+                    Some(call) => {
+                        self.pass(call, Place::Content);
+                        self.skips_space = false;
+                    }
+                    None => {
+                        self.pass(end, if self.held[..end].ends_with(open) { Place::Reasoning } else { Place::Message })
+                    }
+                }
+            }
+            _ if start.starts_with(open) => self.pass(self.held.len() - start.len() + open.len(), Place::Reasoning),
+            _ if may_be(open) => return None,
+            _ => self.place = Place::Content,
+        }
+        Some(())
     }
 
     fn pass(&mut self, marker_end: usize, place: Place) {
         self.held.drain(..marker_end);
         (self.place, self.skips_space) = (place, true);
-    }
-
-    fn skip_space(&mut self) {
-        if self.skips_space {
-            self.held.drain(..self.held.len() - self.held.trim_start().len());
-            self.skips_space = self.held.is_empty();
-        }
     }
 }

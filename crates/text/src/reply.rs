@@ -1,7 +1,7 @@
 //! From a chat reply's text to its reasoning, its content and its tool calls.
 
 use crate::calls::CallFilter;
-use crate::reasoning::{Parts, ReasoningFilter};
+use crate::reasoning::ReasoningFilter;
 use crate::{Outline, Thinking};
 
 /// A stretch of a reply. None is empty.
@@ -33,18 +33,19 @@ pub struct ReplyParser {
 impl Default for ReplyParser {
     /// Takes everything as content.
     fn default() -> Self {
-        Self { reasoning: ReasoningFilter::new(Thinking::No), calls: None }
+        Self { reasoning: ReasoningFilter::new(Default::default(), Thinking::No), calls: None }
     }
 }
 
 impl ReplyParser {
     pub fn new(outline: &Outline) -> Self {
         // A grammar's own text may hold anything, so only its start can open a call.
-        let calls = outline.tools.map(|tools| CallFilter::new(tools.syntax, outline.grammar.is_some()));
+        let calls = outline.tools.map(|tools| CallFilter::new(tools, outline.grammar.is_some()));
         let thinking = if outline.keeps_reasoning { Thinking::No } else { outline.thinking };
-        let mut parser = Self { reasoning: ReasoningFilter::new(thinking), calls };
+        let mut parser = Self { reasoning: ReasoningFilter::new(outline.thoughts, thinking), calls };
         // The reply does not repeat its prefill, but a call that starts there must still be named.
-        let Parts { content, .. } = parser.reasoning.push(outline.prefill);
+        let parts = parser.reasoning.push(outline.prefill);
+        let content = String::from_iter(parts.iter().filter(|part| matches!(part, Part::Content(_))).map(Part::text));
         parser.calls.iter_mut().for_each(|calls| calls.prefill(&content));
         parser
     }
@@ -57,8 +58,8 @@ impl ReplyParser {
 
     /// Ends the reply, and returns what was held back.
     pub fn finish(&mut self) -> Vec<Part> {
-        let parts = self.reasoning.finish();
-        self.split(parts, true)
+        let rest = self.reasoning.finish();
+        self.split(vec![rest, Part::Content(String::new())], true)
     }
 
     /// The parts of a whole reply, with like neighbours joined.
@@ -68,12 +69,13 @@ impl ReplyParser {
         parts
     }
 
-    fn split(&mut self, Parts { reasoning, content }: Parts, is_last: bool) -> Vec<Part> {
+    fn split(&mut self, stretches: Vec<Part>, is_last: bool) -> Vec<Part> {
         let mut parts = Vec::new();
-        Part::Reasoning(reasoning).append_to(&mut parts);
-        match &mut self.calls {
-            Some(calls) => calls.push(&content, is_last, &mut parts),
-            None => Part::Content(content).append_to(&mut parts),
+        for stretch in stretches {
+            match (stretch, &mut self.calls) {
+                (Part::Content(content), Some(calls)) => calls.push(&content, is_last, &mut parts),
+                (stretch, _) => stretch.append_to(&mut parts),
+            }
         }
         parts
     }

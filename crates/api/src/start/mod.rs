@@ -4,7 +4,7 @@ mod draft;
 
 use vicugna_cpu::{Cpu, Footprint, Repack};
 use vicugna_engine::{Config, Engine};
-use vicugna_program::{Index, Limits, Program, passes};
+use vicugna_program::{Index, Limits, Program, most_pages, passes};
 
 use crate::formats::Checkpoint;
 use crate::memory::{Budget, working_bytes};
@@ -14,6 +14,8 @@ use draft::Draft;
 
 /// An encoder's step is full even if its texts have only this many tokens.
 const SHORT_TEXT: usize = 4;
+/// A reply's own, the one at the end of its prompt, and the one at the end of a shared start.
+const WINDOWS: usize = 3;
 
 /// All the choices for a model. Making them is quick, so whatever can be refused is refused before weights are read.
 pub struct Plan {
@@ -47,7 +49,13 @@ impl Plan {
         let trained = context_length.min(positions.unwrap_or(usize::MAX));
         let mut step_rows = options.step_rows.unwrap_or(Limits::default().rows).min(asked.unwrap_or(trained));
         let (mut slots, mut cache_bytes) = (options.slots.unwrap_or(1), options.cache_bytes);
-        let page: u64 = (0..program.pools.len()).map(|pool| program.page_bytes(pool, options.cache) as u64).sum();
+        let pools = program
+            .pools
+            .iter()
+            .enumerate()
+            .map(|(pool, window)| (window.is_some(), program.page_bytes(pool, options.cache) as u64));
+        let [page, window_page] =
+            [false, true].map(|kind| pools.clone().filter(|pool| pool.0 == kind).map(|pool| pool.1).sum());
         let asked = asked.map(|asked| asked.min(positions.unwrap_or(asked)));
         if program.is_bidirectional() {
             // A text must fit a step, and nothing outlasts one.
@@ -67,6 +75,13 @@ impl Plan {
             weights: (stored + copies).saturating_sub(originals),
             copied: copies,
             page,
+            window_page,
+            window_pages: program
+                .pools
+                .iter()
+                .flatten()
+                .max()
+                .map_or(0, |&window| WINDOWS * most_pages(window, step_rows)),
         };
         let draft = match own_drafter.filter(|_| purpose == Purpose::Generate) {
             Some(program) => Some(Draft::own(&backend, program, slots)),
@@ -77,7 +92,8 @@ impl Plan {
         let draft_bytes = draft.as_ref().map_or(0, |draft| draft.memory_bytes);
         budget.available = budget.available.saturating_sub(draft_bytes);
         let context = asked.unwrap_or_else(|| budget.fit(trained));
-        let pages = budget.pages(context, cache_bytes)?;
+        let [pages, window_pages] = budget.pages(context, cache_bytes)?;
+        let cache_bytes = budget.bytes([pages, window_pages]);
         let info = Info {
             family: family.to_owned(),
             parameters: checkpoint.parameter_count(),
@@ -87,8 +103,8 @@ impl Plan {
             output_width: program.output_width(),
             context,
             trained_context: trained,
-            cache_bytes: pages as u64 * page,
-            memory_bytes: budget.weights + pages as u64 * page + working + draft_bytes,
+            cache_bytes,
+            memory_bytes: budget.weights + cache_bytes + working + draft_bytes,
             step_rows,
             slots,
             threads: backend.threads(),
@@ -101,7 +117,7 @@ impl Plan {
             Some(_) if context > trained => Some(Warning::ContextPastTraining { context, trained }),
             _ => None,
         });
-        let limits = Limits { rows: step_rows, pages, slots, cache: options.cache };
+        let limits = Limits { rows: step_rows, pages, window_pages, slots, cache: options.cache };
         Ok(Self { info, warnings, backend, program, limits, draft })
     }
 

@@ -10,7 +10,7 @@ use crate::memory::{CACHE_LINE, Memory, padded};
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 use std::ops::Range;
-use vicugna_program::{CacheFormat, CacheFormats, CacheShape, Limits, PAGE_TOKENS, PageId, Program, Result};
+use vicugna_program::{CacheFormat, CacheShape, Limits, PAGE_TOKENS, PageId, Program, Result};
 
 /// The pages of one pool, as `[page][cache][head]`, so that a short sequence touches little memory.
 pub struct Pages {
@@ -76,16 +76,16 @@ impl Side {
 }
 
 /// Lays out the program's pools and caches.
-pub fn allocate(
-    program: &Program,
-    Limits { pages, cache: CacheFormats { keys, values }, .. }: Limits,
-) -> Result<(Vec<Pages>, Vec<Place>)> {
+pub fn allocate(program: &Program, limits: Limits) -> Result<(Vec<Pages>, Vec<Place>)> {
     const STRIP_BYTES: usize = LINE * size_of::<Line<f16>>();
     let (mut used, mut places) = (vec![0; program.pools.len()], Vec::new());
     for &shape in &program.caches {
-        let keys = Side::new(keys, shape.key_width, 0);
-        let values =
-            Side::new(values, if shape.is_latent { 0 } else { shape.value_width.next_multiple_of(LINE) }, keys.end);
+        let keys = Side::new(limits.cache.keys, shape.key_width, 0);
+        let values = Side::new(
+            limits.cache.values,
+            if shape.is_latent { 0 } else { shape.value_width.next_multiple_of(LINE) },
+            keys.end,
+        );
         places.push(Place {
             shape,
             window: program.pools[shape.pool],
@@ -99,9 +99,10 @@ pub fn allocate(
     // With an odd number of strips in a page, a head's pages spread over the sets of the processor's caches.
     used.iter_mut().for_each(|bytes| *bytes = (bytes.div_ceil(STRIP_BYTES) | 1) * STRIP_BYTES);
     places.iter_mut().for_each(|place| place.stride = used[place.shape.pool]);
-    let pool =
-        |stride: usize| Ok(Pages { bytes: Memory::new(stride.saturating_mul(pages), "keys and values")?, stride });
-    Ok((used.into_iter().map(pool).collect::<Result<_>>()?, places))
+    let pool = |(stride, &window): (usize, _)| {
+        Ok(Pages { bytes: Memory::new(stride.saturating_mul(limits.pages_in(window)), "keys and values")?, stride })
+    };
+    Ok((used.into_iter().zip(&program.pools).map(pool).collect::<Result<_>>()?, places))
 }
 
 impl Pages {

@@ -12,6 +12,7 @@ mod tree;
 use vicugna_program::{Chore, Limits, PAGE_TOKENS, PageId};
 
 use pool::Pool;
+use snapshots::UNSURE_TOKENS;
 pub use snapshots::{Snapshots, snapshot_slots};
 use tree::{NodeId, TOP, Tree};
 
@@ -31,6 +32,8 @@ pub struct Lease {
     /// Its last page in the tree, and how many it has there.
     node: NodeId,
     published: usize,
+    /// Where later requests are likely to resume: where it parts from earlier ones, and where its prompt ends.
+    stops: [usize; 2],
 }
 
 struct Table {
@@ -51,7 +54,7 @@ impl Lease {
 
 impl Cache {
     pub fn new(windows: &[Option<usize>], limits: Limits, shares_prefixes: bool) -> Self {
-        let pools = windows.iter().map(|&window| Pool::new(window, limits.pages)).collect();
+        let pools = windows.iter().map(|&window| Pool::new(window, limits.pages_in(window))).collect();
         Self { pools, tree: Tree::new(windows.len()), step_rows: limits.rows, shares_prefixes }
     }
 
@@ -64,7 +67,7 @@ impl Cache {
     /// The `chores` must be done in the next step.
     pub fn admit(&mut self, scope: &[u32], prefix: &[u32], length: usize, chores: &mut Vec<Chore>) -> Option<Lease> {
         let (path, cached) = self.resumable(scope, prefix);
-        let full = cached / PAGE_TOKENS;
+        let (full, stops) = (cached / PAGE_TOKENS, [self.tree.longest_prefix(scope, prefix).1, length]);
         let page = |tree: &Tree, index: usize, pool: usize| tree.page(path[index], pool).expect("resumable");
         for (at, pool) in self.pools.iter().enumerate() {
             let revived = (pool.first_seen(cached)..full).filter(|&index| pool.is_idle(page(&self.tree, index, at)));
@@ -89,7 +92,7 @@ impl Cache {
             }
             tables.push(Table { pages, first });
         }
-        Some(Lease { tables, length: cached, node, published: full })
+        Some(Lease { tables, length: cached, node, published: full, stops })
     }
 
     /// Takes the pages for the positions before `end`: all of them, or none.
@@ -112,7 +115,10 @@ impl Cache {
         }
         for (pool, table) in self.pools.iter_mut().zip(&mut lease.tables) {
             let first = pool.first_seen(lease.length);
-            table.pages[table.first..first].iter().for_each(|&page| pool.release(page));
+            let seen =
+                lease.stops.map(|stop| pool.first_seen(stop.saturating_sub(UNSURE_TOKENS))..stop.div_ceil(PAGE_TOKENS));
+            (table.first..first)
+                .for_each(|index| pool.release_as(table.pages[index], seen.iter().any(|seen| seen.contains(&index))));
             table.first = first;
         }
     }

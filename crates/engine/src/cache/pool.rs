@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vicugna_program::{PAGE_TOKENS, PageId, first_visible};
+use vicugna_program::{PAGE_TOKENS, PageId, first_visible, most_pages};
 
 use super::tree::NodeId;
 
@@ -13,7 +13,7 @@ pub struct Pool {
     /// Those that were ever taken.
     pages: Vec<Page>,
     free: Vec<PageId>,
-    /// By the time of their release.
+    /// Those that a window has only passed over come first, and then the order is that of their release.
     idle: BTreeMap<u64, PageId>,
     clock: u64,
 }
@@ -37,7 +37,7 @@ impl Pool {
 
     /// The most pages that a sequence of any length needs for a step of `rows`.
     pub fn most_needed(&self, rows: usize) -> usize {
-        self.window.map_or(usize::MAX, |window| window.saturating_add(rows).div_ceil(PAGE_TOKENS) + 1)
+        self.window.map_or(usize::MAX, |window| most_pages(window, rows))
     }
 
     /// How many pages can be taken.
@@ -74,12 +74,17 @@ impl Pool {
     }
 
     pub fn release(&mut self, page: PageId) {
+        self.release_as(page, true);
+    }
+
+    /// A page that a later request `may_resume` from outlasts all others.
+    pub fn release_as(&mut self, page: PageId, may_resume: bool) {
         let entry = &mut self.pages[page as usize];
         entry.users -= 1;
         if entry.users == 0 && entry.node.is_some() {
             self.clock += 1;
-            entry.released_at = self.clock;
-            self.idle.insert(self.clock, page);
+            entry.released_at = self.clock | u64::from(may_resume) << 63;
+            self.idle.insert(entry.released_at, page);
         } else if entry.users == 0 {
             self.free.push(page);
         }

@@ -7,7 +7,7 @@ use vicugna_program::{Chore, PAGE_TOKENS, Program};
 
 const MOST_BYTES: usize = 1 << 30;
 /// A template may end a chat's prompt in a way that its next turn does not repeat, as with `<think>`.
-const UNSURE_TOKENS: usize = 8;
+pub const UNSURE_TOKENS: usize = 8;
 
 /// The slots that an engine keeps for snapshots, besides those of its jobs.
 pub fn snapshot_slots(program: &Program) -> usize {

@@ -58,3 +58,15 @@ fn a_discarded_sequence_takes_its_prefix_with_it() {
     assert_eq!((cache.tree.len(), cache.pools[0].available()), (0, 8));
     assert_eq!(run(&mut cache, &text(0, 100), Cache::release), 0);
 }
+
+#[test]
+fn a_long_reply_does_not_push_out_the_window_at_the_end_of_its_prompt() {
+    let (mut cache, tokens) = (cache(Some(40), 12), text(0, 3000));
+    let mut lease = cache.admit(&[0], &tokens[..499], 500, &mut Vec::new()).unwrap();
+    for end in (20..=3000).step_by(20) {
+        assert!(cache.grow(&mut lease, end));
+        cache.advance(&mut lease, &tokens[..end]);
+    }
+    cache.release(lease, &tokens);
+    assert_eq!(run(&mut cache, &[text(0, 495), text(9000, 50)].concat(), Cache::release), 495);
+}

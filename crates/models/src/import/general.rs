@@ -91,7 +91,7 @@ fn title(name: &str) -> String {
 /// At least two digits: `135M`, `1.7B`. A mixture is counted with one expert, as in `8x7B`.
 fn size_label(weights: &Checkpoint) -> String {
     let experts = |tensor: &Tensor| {
-        if tensor.name().contains("_exps.") { tensor.shape().first().copied().unwrap_or(1) } else { 1 }
+        if let (true, &[experts, _, _]) = (tensor.name().contains("_exps."), tensor.shape()) { experts } else { 1 }
     };
     let count = weights.tensors().map(|tensor| tensor.element_count() / experts(tensor)).sum::<usize>() as f64;
     let times = weights.tensors().map(experts).max().filter(|&most| most > 1).map(|most| format!("{most}x"));

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::Value;
 
-use super::{GENERIC, Syntax};
+use super::{GENERIC, LFM2, Syntax};
 use crate::chat::json::python_json;
 use crate::{Chat, Message};
 
@@ -48,7 +48,7 @@ pub fn write_out_calls(chat: &mut Chat) {
         if message.role() == "tool" {
             message = Message::user(write_results(run, &calls));
         } else if let Some(Value::Array(own)) = message.0.shift_remove("tool_calls") {
-            message.append("\n", &write(&own));
+            message.append("\n", &write(&GENERIC, &own, python_json));
             calls = own;
         }
         messages.push(message);
@@ -62,12 +62,27 @@ pub fn write_out_calls(chat: &mut Chat) {
     chat.messages = messages;
 }
 
-fn write(calls: &[Value]) -> String {
+/// For the templates of LFM2 that list the tools, but leave the calls to a message's content.
+pub fn write_python_calls(messages: &mut [Message]) {
+    let arguments = |arguments: &Value| {
+        let written =
+            arguments.as_object().into_iter().flatten().map(|(key, value)| format!("{key}={}", python_json(value)));
+        Vec::from_iter(written).join(", ")
+    };
+    for message in messages {
+        if let Some(Value::Array(calls)) = message.0.shift_remove("tool_calls").filter(|calls| calls[0].is_object()) {
+            message.append("", &write(&LFM2, &calls, arguments));
+        }
+    }
+}
+
+fn write(syntax: &Syntax, calls: &[Value], arguments: fn(&Value) -> String) -> String {
     let written = calls.iter().map(|call| &call["function"]).map(|function| {
-        GENERIC.head(function["name"].as_str().unwrap_or_default()) + &python_json(&function["arguments"]) + "}"
+        let name = function["name"].as_str().unwrap_or_default();
+        [syntax.name_start, name, syntax.name_end, &arguments(&function["arguments"]), syntax.call_end].concat()
     });
-    let separator = GENERIC.separator.unwrap_or_default();
-    [GENERIC.opener, GENERIC.lead, &Vec::from_iter(written).join(separator), GENERIC.closer].concat()
+    [syntax.opener, syntax.lead, &Vec::from_iter(written).join(syntax.separator.unwrap_or_default()), syntax.closer]
+        .concat()
 }
 
 /// Without the last sentence, a small model makes the same call again. It also copies any tags around a result.

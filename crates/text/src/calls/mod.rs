@@ -1,17 +1,20 @@
 //! Tool calls: how a model writes them, and which ones a reply may make.
 
+pub mod arguments;
 mod filter;
 mod history;
+pub mod kinds;
 mod syntax;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
 use crate::{Chat, Error, Result};
 pub use filter::CallFilter;
-pub use history::{tidy_calls, write_out_calls};
-pub use syntax::{GENERIC, NAME_START, Syntax};
+pub use history::{tidy_calls, write_out_calls, write_python_calls};
+pub use syntax::{Arguments, GENERIC, LFM2, Notation, Syntax, Tags};
 
 const MOST_TOOLS: usize = 1024;
 const LONGEST_NAME: usize = 256;
@@ -32,7 +35,7 @@ pub enum ToolChoice {
 #[derive(Debug)]
 pub struct Tools {
     pub(crate) syntax: &'static Syntax,
-    pub(crate) callable: Vec<Tool>,
+    pub(crate) callable: Arc<[Tool]>,
     pub(crate) is_required: bool,
     pub(crate) is_parallel: bool,
 }
@@ -57,6 +60,13 @@ impl Tools {
         if let Some(twin) = callable.iter().find(|tool| !names.insert(&tool.name)) {
             return Err(Error::Tools(format!("two are named `{}`", twin.name)));
         }
+        if let Some((name, sign)) =
+            names.iter().find_map(|name| Some((name, name.chars().find(|&sign| syntax.ends_name(sign))?)))
+        {
+            return Err(Error::Tools(format!(
+                "this model cannot call `{name}`, since a {sign:?} ends a name in its syntax"
+            )));
+        }
         let (is_required, is_parallel) = match &chat.tool_choice {
             ToolChoice::None => return Ok(None),
             ToolChoice::Auto if callable.is_empty() => return Ok(None),
@@ -72,7 +82,7 @@ impl Tools {
             }
             choice => (*choice == ToolChoice::Required, chat.parallel_calls),
         };
-        Ok(Some(Self { syntax, callable, is_required, is_parallel }))
+        Ok(Some(Self { syntax, callable: callable.into(), is_required, is_parallel }))
     }
 }
 

@@ -66,6 +66,8 @@ pub struct Chat {
     pub add_generation_prompt: bool,
     /// The start of the assistant's message, which the reply continues.
     pub prefill: String,
+    /// Comes before the prefill, as part of the template.
+    pub header: &'static str,
 }
 
 impl Chat {
@@ -79,6 +81,7 @@ impl Chat {
             variables: Map::new(),
             add_generation_prompt: true,
             prefill: String::new(),
+            header: "",
         }
     }
 }

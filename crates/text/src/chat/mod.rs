@@ -15,7 +15,7 @@ pub use self::jinja::MAX_TEMPLATE_STEPS;
 pub use self::message::{Chat, Message};
 use self::quote::{quote, unquote};
 use crate::tokenizer::literals::Literals;
-use crate::{Error, Result, Tokenizer, Warning, keys};
+use crate::{Error, Result, Thoughts, Tokenizer, Warning, keys};
 
 const CHATML: &str = "\
 {% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}{% endfor %}\
@@ -74,9 +74,9 @@ impl ChatTemplate {
         &self.source
     }
 
-    /// Whether it knows of `<think>` blocks.
-    pub fn has_thinking(&self) -> bool {
-        self.source.contains(crate::reasoning::CLOSE)
+    /// How its model marks thinking, if it knows of any.
+    pub fn thoughts(&self) -> Option<&'static Thoughts> {
+        Thoughts::in_template(&self.source)
     }
 
     /// The prompt as text, for people to read. Text cannot tell a control token from its name in a message, so give a
@@ -125,6 +125,6 @@ impl ChatTemplate {
         let for_tools = has_tools.then(|| self.jinja.get_template(TOOL_USE).ok()).flatten();
         let template = for_tools.map_or_else(|| self.jinja.get_template(DEFAULT), Ok);
         let prompt = template.and_then(|template| template.render(context)).map_err(jinja::explain)?;
-        Ok(prompt + &marked_up(&chat.prefill).to_string())
+        Ok(prompt + chat.header + &marked_up(&chat.prefill).to_string())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Outline;
-use crate::reasoning::{CLOSE, ReasoningFilter};
+use crate::reasoning::ReasoningFilter;
 use crate::{Detokenizer, Thinking, Tokenizer};
 
 #[derive(Clone)]
@@ -19,9 +19,9 @@ pub struct Budget {
 impl Budget {
     pub fn new(tokenizer: &Tokenizer, outline: &Outline) -> Option<Self> {
         let left = outline.reasoning_budget.filter(|_| outline.thinking != Thinking::No)?;
-        let mut filter = ReasoningFilter::new(outline.thinking);
+        let mut filter = ReasoningFilter::new(outline.thoughts, outline.thinking);
         filter.push(outline.prefill);
-        let closing = tokenizer.encode_continuation(&format!("\n{CLOSE}\n\n")).into();
+        let closing = tokenizer.encode_continuation(outline.thoughts.ending, true).into();
         Some(Self { left, detokenizer: Detokenizer::default(), filter, closing, is_closing: false })
     }
 

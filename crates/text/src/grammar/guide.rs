@@ -32,7 +32,7 @@ impl Guide {
     pub fn new(tokenizer: &Tokenizer, outline: &Outline) -> Result<Option<Self>> {
         let (mut matcher, budget) = (outline.matcher(tokenizer)?, Budget::new(tokenizer, outline));
         if let Some(matcher) = &mut matcher {
-            let prefill = tokenizer.encode_continuation(outline.prefill);
+            let prefill = tokenizer.encode_continuation(outline.prefill, false);
             if matcher.try_consume_tokens(&prefill).ok() != Some(prefill.len()) {
                 let problem = "it does not fit the form that the reply must have".into();
                 return Err(Error::Grammar { kind: "assistant's last message", problem });

@@ -1,5 +1,6 @@
 //! Holds a reply to a JSON Schema, a regular expression, a GBNF grammar or the form of tool calls, through llguidance.
 
+mod arguments;
 mod budget;
 mod gbnf;
 mod guide;
@@ -11,9 +12,10 @@ use std::sync::Arc;
 use llguidance::api::TopLevelGrammar;
 use llguidance::toktrie::{ApproximateTokEnv, TokEnv, TokRxInfo, TokTrie};
 use llguidance::{Matcher, ParserFactory};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Error, Result, Thinking, Tokenizer, Tools};
+use crate::calls::Arguments;
+use crate::{Error, Result, Thinking, Thoughts, Tokenizer, Tools};
 pub use guide::Guide;
 
 /// The most text in a regular expression or a GBNF grammar.
@@ -33,6 +35,7 @@ pub enum Grammar {
 /// What a reply is made of: thinking, and then an answer or calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Outline<'a> {
+    pub thoughts: &'static Thoughts,
     pub thinking: Thinking,
     /// Whether thinking counts as content. A grammar then allows none, unless the prompt has begun it.
     pub keeps_reasoning: bool,
@@ -91,9 +94,10 @@ impl Outline<'_> {
         let answer = self.grammar.map(|grammar| grammar.to_lark(&|name| tokenizer.id(name))).transpose()?;
         let tools = self.tools.map_or(&[][..], |tools| &tools.callable);
         let fault = |name: &str, problem| Error::Tools(format!("the parameters of `{name}`: {problem}"));
-        let rules = tools
-            .iter()
-            .map(|tool| schema::to_lark(&tool.parameters, tool.is_strict).map_err(|it| fault(&tool.name, it)));
+        let notation = self.tools.map_or(&Arguments::Json, |tools| &tools.syntax.arguments);
+        let rules = tools.iter().enumerate().map(|(index, tool)| {
+            arguments::rules(notation, index, &tool.parameters, tool.is_strict).map_err(|it| fault(&tool.name, it))
+        });
         let mut arguments = rules.collect::<Result<Vec<_>>>()?;
         if let Ok(matcher) = compile(factory, lark::reply(self, answer.as_deref(), &arguments)?) {
             return Ok(Some(matcher));
@@ -104,10 +108,13 @@ impl Outline<'_> {
         if let Some((grammar, answer)) = self.grammar.zip(answer.clone()) {
             alone(answer).map_err(|problem| grammar.fault(problem))?;
         }
-        for (tool, rule) in tools.iter().zip(&mut arguments) {
-            match alone(format!("start: {rule}")) {
+        for (index, (tool, rules)) in tools.iter().zip(&mut arguments).enumerate() {
+            match alone(format!("start: {}\n{rules}", arguments::name(index))) {
                 Err(problem) if tool.is_strict => return Err(fault(&tool.name, problem)),
-                Err(_) => *rule = schema::any_object(),
+                Err(_) => {
+                    *rules =
+                        arguments::rules(notation, index, &json!({ "type": "object" }), true).expect("a sound schema")
+                }
                 Ok(_) => {}
             }
         }

@@ -6,7 +6,7 @@ const MOST_DEPTH: usize = 64;
 /// Enough to lay JSON out, and too little for a model to get lost in.
 const WHITE_SPACE: &str = r"\x20|\x0A{1,2}[\x20\x09]{0,20}";
 /// Any other `format` is a mere remark.
-const FORMATS: [&str; 10] =
+pub const FORMATS: [&str; 10] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri"];
 /// Keywords by which another schema can add properties to an object.
 const COMBINERS: [&str; 5] = ["allOf", "anyOf", "oneOf", "$ref", "patternProperties"];
@@ -31,10 +31,6 @@ pub fn to_lark(schema: &Value, is_strict: bool) -> Result<String, String> {
     });
     fields.insert("x-guidance".into(), options);
     Ok(format!("%json {}", Value::from(fields)))
-}
-
-pub fn any_object() -> String {
-    to_lark(&json!({ "type": "object" }), true).expect("a sound schema")
 }
 
 fn is_deeper(value: &Value, levels: usize) -> bool {

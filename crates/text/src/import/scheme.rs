@@ -5,7 +5,8 @@ use vicugna_formats::Metadata;
 
 use super::description::{Description, steps};
 use crate::keys;
-use crate::tokenizer::rules::{self, RULES};
+use crate::tokenizer::patterns::{DIGIT, DIGITS, GPT2};
+use crate::tokenizer::rules::{RULES, Spelling};
 use crate::tokenizer::sentencepiece::SPACE;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -40,16 +41,18 @@ fn byte_level(description: &Description, metadata: &mut Metadata) -> Result<(), 
             (Some("Split"), Some(pattern)) if isolates_matches(step) => {
                 patterns.push(pattern.replace('\r', r"\r").replace('\n', r"\n"));
             }
-            (Some("Digits"), _) if step["individual_digits"] == true => patterns.push(rules::DIGIT.to_owned()),
-            (Some("Digits"), _) => patterns.push(rules::DIGITS.to_owned()),
+            (Some("Digits"), _) if step["individual_digits"] == true => patterns.push(DIGIT.to_owned()),
+            (Some("Digits"), _) => patterns.push(DIGITS.to_owned()),
             (Some("ByteLevel"), _) if step["add_prefix_space"] != true => {
-                patterns.extend((step["use_regex"] != false).then(|| rules::GPT2.to_owned()));
+                patterns.extend((step["use_regex"] != false).then(|| GPT2.to_owned()));
             }
             _ => return Err(unsupported("pre-tokenizer", step)),
         }
     }
     let ignores_merges = description.model.ignore_merges;
-    let rule = RULES.iter().find(|rule| rule.patterns == patterns && rule.ignores_merges == ignores_merges);
+    let rule = RULES.iter().find(|rule| {
+        rule.spelling == Spelling::Bytes && rule.patterns == patterns && rule.ignores_merges == ignores_merges
+    });
     let rule = rule.ok_or_else(|| {
         format!("its split rule is unknown: `{}`, with ignore_merges {ignores_merges}", patterns.join("`, then `"))
     })?;

@@ -1,4 +1,4 @@
-//! Byte-level BPE, which GGUF calls `gpt2`.
+//! BPE with a list of merges, which GGUF calls `gpt2`. In most vocabularies it works on bytes.
 
 use std::borrow::Cow;
 
@@ -7,7 +7,8 @@ use vicugna_formats::Metadata;
 
 use super::index::Index;
 use super::merge::Merger;
-use super::rules::Rule;
+use super::rules::{Rule, Spelling};
+use super::sentencepiece::{self, SPACE};
 use super::split::{Pattern, split};
 use super::vocabulary::Vocabulary;
 use crate::{Result, keys};
@@ -40,28 +41,36 @@ pub struct Bpe {
     merges: Index,
     /// `None` for a byte that has no token. The publisher's tokenizer drops it.
     letters: [Option<char>; 256],
-    ignores_merges: bool,
+    rule: &'static Rule,
     composes: bool,
+    unknown: Option<u32>,
 }
 
 impl Bpe {
-    pub fn new(metadata: &Metadata, vocabulary: &Vocabulary, rule: &Rule) -> Result<Self> {
+    pub fn new(metadata: &Metadata, vocabulary: &Vocabulary, rule: &'static Rule) -> Result<Self> {
         Ok(Self {
             patterns: rule.patterns.iter().copied().map(Pattern::new).collect(),
             merges: Index::new(metadata.get(keys::MERGES)?),
             letters: LETTERS.map(|letter| vocabulary.text_id(letter.encode_utf8(&mut [0; 4])).map(|_| letter)),
-            ignores_merges: rule.ignores_merges,
+            rule,
+            unknown: vocabulary.declared(metadata, keys::UNKNOWN)?,
             composes: metadata.optional(keys::NFC)?.unwrap_or(rule.composes),
         })
     }
 
     pub fn encode(&self, vocabulary: &Vocabulary, text: &str, ids: &mut Vec<u32>) {
         let text = if self.composes && !is_nfc(text) { Cow::Owned(text.nfc().collect()) } else { Cow::Borrowed(text) };
+        let text = self.rule.prepare.map_or(Cow::Borrowed(&*text), |prepare| prepare(&text).into());
         let (mut merger, mut spelled, mut key) = (Merger::default(), String::new(), String::new());
         split(&self.patterns, &text, &mut |word| {
             spelled.clear();
-            spelled.extend(word.bytes().filter_map(|byte| self.letters[usize::from(byte)]));
-            if self.ignores_merges
+            match self.rule.spelling {
+                Spelling::Bytes => spelled.extend(word.bytes().filter_map(|byte| self.letters[usize::from(byte)])),
+                Spelling::Characters => spelled.push_str(word),
+                Spelling::Spaces => spelled.push_str(&word.replace(' ', SPACE)),
+                Spelling::Words => spelled.push_str(word.trim()),
+            }
+            if self.rule.ignores_merges
                 && let Some(id) = vocabulary.text_id(&spelled)
             {
                 return ids.push(id);
@@ -74,15 +83,27 @@ impl Bpe {
             for symbol in merger.merge(&spelled, rank) {
                 match vocabulary.text_id(symbol) {
                     Some(id) => ids.push(id),
+                    None if self.rule.spelling == Spelling::Characters => ids.extend(self.unknown),
+                    None if self.rule.spelling != Spelling::Bytes => {
+                        ids.extend(symbol.bytes().filter_map(|byte| vocabulary.id(&format!("<0x{byte:02X}>"))));
+                    }
                     None => ids.extend(symbol.matches(|_| true).filter_map(|letter| vocabulary.text_id(letter))),
                 }
             }
         });
     }
+
+    /// Appends the bytes that a normal token's name spells.
+    pub fn unspell(&self, name: &str, bytes: &mut Vec<u8>) {
+        if self.rule.spelling == Spelling::Bytes {
+            unspell_bytes(name, bytes)
+        } else {
+            sentencepiece::unspell(name, bytes)
+        }
+    }
 }
 
-/// Appends the bytes that a normal token's name spells.
-pub fn unspell(name: &str, bytes: &mut Vec<u8>) {
+fn unspell_bytes(name: &str, bytes: &mut Vec<u8>) {
     for letter in name.chars() {
         match BYTES.get(letter as usize) {
             Some(&Some(byte)) => bytes.push(byte),

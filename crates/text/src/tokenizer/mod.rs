@@ -8,6 +8,7 @@ mod index;
 pub(crate) mod literals;
 mod merge;
 mod model;
+pub(crate) mod patterns;
 mod pieces;
 pub(crate) mod rules;
 pub(crate) mod sentencepiece;
@@ -76,9 +77,9 @@ impl Tokenizer {
         ends.iter().for_each(|&id| vocabulary.make_control(id));
         Ok(Self {
             pieces: model.pieces(&vocabulary),
-            control: Literals::new(&vocabulary, &[Kind::Control]),
+            control: Literals::new(&vocabulary, &[Kind::Control, Kind::Shown]),
             markers: Literals::new(&vocabulary, &[Kind::Marker]),
-            control_and_markers: Literals::new(&vocabulary, &[Kind::Control, Kind::Marker]),
+            control_and_markers: Literals::new(&vocabulary, &[Kind::Control, Kind::Shown, Kind::Marker]),
             added: Literals::new(&vocabulary, &[Kind::Added]),
             infill: InfillTokens::find(metadata, &vocabulary)?,
             grammars: OnceLock::new(),
@@ -165,10 +166,10 @@ impl Tokenizer {
     }
 
     /// Tokens that spell exactly `text`, with no space before it. They need not be the usual ones.
-    pub(crate) fn encode_continuation(&self, text: &str) -> Vec<u32> {
+    pub(crate) fn encode_continuation(&self, text: &str, parse_special: bool) -> Vec<u32> {
         match self.prefixes_space() {
             true => crate::grammar::factory_for(self).tok_env().tokenize(text),
-            false => self.encode(text, Encoding::PLAIN),
+            false => self.encode(text, Encoding { add_special: false, parse_special }),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use vicugna_formats::Metadata;
 
-use super::bpe::{self, Bpe};
+use super::bpe::Bpe;
 use super::pieces::Pieces;
 use super::rules;
 use super::sentencepiece::{self, SentencePiece};
@@ -39,8 +39,9 @@ impl Model {
             Ok::<_, Error>(Frame { bos, eos, adds_bos, adds_eos })
         };
         match kind {
-            "gpt2" => {
-                let name = metadata.optional::<&str>(keys::PRE)?.filter(|name| !name.is_empty()).unwrap_or_else(|| {
+            "gpt2" | "gemma4" | "whitespace" => {
+                let stated = if kind == "gpt2" { metadata.optional::<&str>(keys::PRE)? } else { Some(kind) };
+                let name = stated.filter(|name| !name.is_empty()).unwrap_or_else(|| {
                     warnings.push(Warning::NoPreTokenizer);
                     "default"
                 });
@@ -73,7 +74,7 @@ impl Model {
 
     pub fn pieces(&self, vocabulary: &Vocabulary) -> Pieces {
         match self {
-            Self::Bpe(_) => Pieces::new(vocabulary, bpe::unspell),
+            Self::Bpe(model) => Pieces::new(vocabulary, |name, bytes| model.unspell(name, bytes)),
             Self::SentencePiece(_) | Self::WordPiece(_) => Pieces::new(vocabulary, sentencepiece::unspell),
         }
     }

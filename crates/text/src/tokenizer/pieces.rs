@@ -16,7 +16,7 @@ impl Pieces {
             match kind {
                 Kind::Normal => unspell(name, &mut bytes),
                 Kind::Byte => bytes.extend(named_byte(name)),
-                Kind::Added | Kind::Marker | Kind::Control => bytes.extend_from_slice(name.as_bytes()),
+                Kind::Added | Kind::Marker | Kind::Shown | Kind::Control => bytes.extend_from_slice(name.as_bytes()),
                 Kind::Unused => {}
             }
             bytes.len()

@@ -1,4 +1,6 @@
-//! The split rules of byte-level BPE, by their `tokenizer.ggml.pre` names. A new rule is one more row.
+//! The split rules of BPE, by their `tokenizer.ggml.pre` names. A new rule is one more row.
+
+use super::patterns::*;
 
 /// How a family of vocabularies cuts text into the words that merges stay within.
 pub struct Rule {
@@ -13,48 +15,34 @@ pub struct Rule {
     pub adds_bos: bool,
     /// Whether text is brought to Unicode's NFC first. Holds if the file does not say.
     pub composes: bool,
+    /// Any further change to the text before it is cut.
+    pub prepare: Option<fn(&str) -> String>,
+    pub spelling: Spelling,
 }
 
-/// What a `Digits` step does in `tokenizer.json`, with `individual_digits` and without.
-pub const DIGIT: &str = r"\p{N}";
-pub const DIGITS: &str = r"\p{N}+";
-/// What a `ByteLevel` step does.
-pub const GPT2: &str = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+";
+/// How tokens spell text.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spelling {
+    /// With a letter for each byte.
+    Bytes,
+    /// As it is, with the unknown token for what has none.
+    Characters,
+    /// With SentencePiece's sign for a space, and tokens such as `<0x0A>` for what has none.
+    Spaces,
+    /// The same, but white space only parts the words.
+    Words,
+}
 
-const LLAMA3: &str = concat!(
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}",
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
-const QWEN2: &str = concat!(
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}",
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
-const QWEN35: &str = concat!(
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}",
-    r"| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
-const TEKKEN: &str = concat!(
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+",
-    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*",
-    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
-const GPT4O: &str = concat!(
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
-    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
-    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
-);
-const DEEPSEEK3: [&str; 3] = [
-    r"\p{N}{1,3}",
-    "[\u{4E00}-\u{9FA5}\u{3040}-\u{309F}\u{30A0}-\u{30FF}]+",
-    concat!(
-        r##"[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+"##,
-        "|[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+",
-    ),
-];
-const BLOOM: &str = r" ?[^(\s|.,!?…。，、।۔،)]+";
-const IDEOGRAPHS: &str = "[\u{4E00}-\u{9FA5}\u{0800}-\u{4E00}\u{AC00}-\u{D7FF}]+";
-
-const PLAIN: Rule = Rule { names: &[], patterns: &[], ignores_merges: false, adds_bos: false, composes: false };
+const PLAIN: Rule = Rule {
+    names: &[],
+    patterns: &[],
+    ignores_merges: false,
+    adds_bos: false,
+    composes: false,
+    prepare: None,
+    spelling: Spelling::Bytes,
+};
+const SPACES: Rule = Rule { patterns: &[LINES], spelling: Spelling::Spaces, ..PLAIN };
 
 pub const RULES: &[Rule] = &[
     Rule { names: &["default"], patterns: &[r"[\p{P}\$\+<=>\^~\|]+", GPT2, DIGITS, "[0-9][0-9][0-9]"], ..PLAIN },
@@ -74,6 +62,9 @@ pub const RULES: &[Rule] = &[
             "jina-de",
             "jina-v2-es",
             "jina-v2-de",
+            "jina-v1-en",
+            "jina-v2-code",
+            "roberta-bpe",
         ],
         patterns: &[GPT2],
         ..PLAIN
@@ -99,7 +90,7 @@ pub const RULES: &[Rule] = &[
         patterns: &[QWEN2],
         ..PLAIN
     },
-    Rule { names: &["laguna"], patterns: &[r"[^\n]+|[\n]+", QWEN2], ..PLAIN },
+    Rule { names: &["laguna"], patterns: &[LINES, QWEN2], ..PLAIN },
     Rule { names: &["qwen35"], patterns: &[QWEN35], composes: true, ..PLAIN },
     Rule { names: &["tekken", "pixtral"], patterns: &[TEKKEN], ignores_merges: true, adds_bos: true, ..PLAIN },
     Rule { names: &["gpt-4o", "llama4", "kanana2", "talkie", "minimax-m2"], patterns: &[GPT4O], ..PLAIN },
@@ -109,7 +100,60 @@ pub const RULES: &[Rule] = &[
     Rule { names: &["deepseek-v3", "hunyuan-dense", "joyai-llm", "hy_v4"], patterns: &DEEPSEEK3, ..PLAIN },
     Rule { names: &["deepseek-coder"], patterns: &[r"[\r\n]", r"\s?\p{L}+", r"\s?\p{P}+", IDEOGRAPHS, DIGIT], ..PLAIN },
     Rule { names: &["falcon"], patterns: &[r"[\p{P}\$\+<=>\^~\|`]+", GPT2, "[0-9][0-9][0-9]"], ..PLAIN },
+    Rule { names: &["deepseek-llm"], patterns: &DEEPSEEK_LLM, ..PLAIN },
+    Rule { names: &["flint"], patterns: &[DEEPSEEK3[0], DEEPSEEK3[1], FLINT], ..PLAIN },
+    Rule { names: &["spark2_5"], patterns: &[DEEPSEEK3[0], DEEPSEEK3[1], SPARK, DIGIT], ..PLAIN },
+    Rule { names: &["afmoe"], patterns: &[THREES, AFMOE_SCRIPTS, DEEPSEEK3[2]], ..PLAIN },
+    Rule { names: &["minicpm5"], patterns: &[DEEPSEEK3[0], MINICPM5], ignores_merges: true, ..PLAIN },
+    Rule { names: &["youtu"], patterns: &[YOUTU_SCRIPTS, YOUTU], ignores_merges: true, ..PLAIN },
+    Rule { names: &["bailingmoe", "bailingmoe2", "llada-moe"], patterns: &[BAILING], ..PLAIN },
+    Rule { names: &["seed-coder"], patterns: &[SEED_CODER], ..PLAIN },
+    Rule { names: &["exaone-moe"], patterns: &[EXAONE_MOE], ..PLAIN },
+    Rule { names: &["k2-horizon"], patterns: &[K2_HORIZON], ..PLAIN },
+    Rule { names: &["kimi-k2"], patterns: &[KIMI_K2], ..PLAIN },
+    Rule { names: &["jais-2"], patterns: &[JAIS2], ..PLAIN },
+    Rule { names: &["ufakzeka"], patterns: &[UFAKZEKA], ..PLAIN },
+    Rule { names: &["zonos3"], patterns: &[ZONOS3], ..PLAIN },
+    Rule { names: &["superbpe"], patterns: &[THREES], ..PLAIN },
+    Rule { names: &["tiny_aya", "cohere2moe"], patterns: &[THREES, GPT4O], ..PLAIN },
+    Rule { names: &["chameleon"], patterns: &CHAMELEON, adds_bos: true, ..PLAIN },
+    Rule {
+        names: &["tekken-num3"],
+        patterns: &[TEKKEN_NUMBERS, THREES],
+        ignores_merges: true,
+        adds_bos: true,
+        ..PLAIN
+    },
+    Rule {
+        names: &["nemotron-3.5-embed"],
+        patterns: &[TEKKEN],
+        ignores_merges: true,
+        adds_bos: true,
+        prepare: Some(|text| text.replace("[\u{200C}", "[").replace("<\u{200C}", "<")),
+        ..PLAIN
+    },
+    Rule { names: &["gemma4", "granite-embed-multi-311m"], adds_bos: true, ..SPACES },
+    Rule { names: &["sarvam-moe", "domyn-small"], ..SPACES },
+    Rule { names: &["mmbert"], patterns: &[LINES, " [^ ]*"], prepare: Some(space_before_lines), ..SPACES },
+    Rule { names: &["whitespace"], patterns: &[r"\S+"], spelling: Spelling::Words, ..PLAIN },
+    Rule {
+        names: &["soprano"],
+        patterns: &[DIGIT, r"\s+|[\p{L}\p{N}_]+|[^\p{L}\p{N}_\s]+"],
+        prepare: Some(lower_with_single_spaces),
+        spelling: Spelling::Characters,
+        ..PLAIN
+    },
 ];
+
+fn space_before_lines(text: &str) -> String {
+    text.split_inclusive('\n').flat_map(|line| [if line.starts_with([' ', '\n']) { "" } else { " " }, line]).collect()
+}
+
+fn lower_with_single_spaces(text: &str) -> String {
+    let mut letters = Vec::from_iter(text.chars().map(|letter| if letter.is_whitespace() { ' ' } else { letter }));
+    letters.dedup_by(|next, last| (*next, *last) == (' ', ' '));
+    letters.into_iter().flat_map(char::to_lowercase).collect()
+}
 
 pub fn named(name: &str) -> Option<&'static Rule> {
     RULES.iter().find(|rule| rule.names.iter().any(|known| known.eq_ignore_ascii_case(name)))

@@ -10,7 +10,10 @@ const HTML_TAGS: &str = "a b bbox blockquote body caption code div em footer h1 
                          span strong sub sup table tbody td tfoot th thead tr u ul";
 
 /// Some files call these control tokens, but a reply cannot be parsed without them.
-const REPLY_MARKERS: [&str; 5] = ["<think>", "</think>", "<tool_call>", "</tool_call>", "[TOOL_CALLS]"];
+const REPLY_MARKERS: &str = r#"<think> </think> [THINK] [/THINK] <|channel> <channel|> <tool_call> </tool_call> [TOOL_CALLS]
+    [ARGS] <arg_key> </arg_key> <arg_value> </arg_value> <|tool_call> <tool_call|> <|"|> <|tool_call_start|> <|tool_call_end|>"#;
+/// The same holds for these, but they also make up a chat's turns.
+const HEADER_MARKERS: [&str; 5] = ["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"];
 
 /// The values of `tokenizer.ggml.token_type`.
 pub mod token_type {
@@ -31,6 +34,8 @@ pub enum Kind {
     Added,
     /// Structure that shows in a reply, such as `<think>`.
     Marker,
+    /// Structure that shows in a reply, and that no message may hold.
+    Shown,
     /// Structure that a reader never sees, such as `<|im_end|>`.
     Control,
     Unused,
@@ -96,7 +101,8 @@ impl Kind {
         match token_type {
             token_type::NORMAL => Self::Normal,
             token_type::BYTE => Self::Byte,
-            token_type::CONTROL if REPLY_MARKERS.contains(&name) => Self::Marker,
+            token_type::CONTROL | token_type::USER_DEFINED if HEADER_MARKERS.contains(&name) => Self::Shown,
+            token_type::CONTROL if REPLY_MARKERS.split_ascii_whitespace().any(|marker| marker == name) => Self::Marker,
             token_type::UNKNOWN | token_type::CONTROL => Self::Control,
             token_type::USER_DEFINED if is_bracketed(name) && !is_html(name) => Self::Marker,
             token_type::USER_DEFINED => Self::Added,

@@ -5,7 +5,7 @@ use vicugna_text::{Chat, ChatTemplate, Guide, Message, Outline, Part, ReplyParse
 
 const ARGUMENTS: &str = r#"{"city": "a \"}\" </tool_call>"}"#;
 
-fn tool(name: &str, parameters: Value) -> Value {
+pub fn tool(name: &str, parameters: Value) -> Value {
     json!({ "type": "function", "function": { "name": name, "description": "Does it.", "parameters": parameters } })
 }
 
@@ -19,7 +19,7 @@ fn generic(mut chat: Chat) -> Tools {
     ChatTemplate::new("chatml").unwrap().adapt(&tokenizer("qwen2"), &mut chat).unwrap().unwrap()
 }
 
-fn called(calls: &[(&str, &str)]) -> Message {
+pub fn called(calls: &[(&str, &str)]) -> Message {
     let call = |(name, arguments): &(&str, &str)| json!({ "id": null, "type": "function", "function": { "name": name, "arguments": arguments } });
     from_value(json!({ "role": "assistant", "content": "", "tool_calls": Vec::from_iter(calls.iter().map(call)) }))
         .unwrap()
@@ -40,8 +40,11 @@ fn calls_as_a_template_writes_them_fit_the_grammar_and_parse_back() {
         ("NousResearch-Hermes-3-Llama-3.1-8B-tool_use", "assistant\n", "<|im_end|>", 2),
         ("mistralai-Mistral-Nemo-Instruct-2407", "[/INST]", "</s>", 2),
         ("meta-llama-Llama-3.1-8B-Instruct", "assistant<|end_header_id|>\n\n", "<|eot_id|>", 1),
-        // Its own form is not known, so it gets the generic one.
         ("Qwen3-Coder", "assistant\n", "<|im_end|>", 2),
+        ("Qwen3.5-4B", "</think>\n\n", "<|im_end|>", 2),
+        ("GLM-4.7-Flash", "</think>", "<|user|>", 2),
+        ("google-gemma-4-31B-it", "model\n", "<|tool_response>", 2),
+        ("openai-gpt-oss-120b", "<|start|>assistant", "<|call|>", 1),
     ] {
         let template =
             ChatTemplate::new(&std::fs::read_to_string(folder.join(format!("{file}.jinja"))).unwrap()).unwrap();
@@ -50,7 +53,7 @@ fn calls_as_a_template_writes_them_fit_the_grammar_and_parse_back() {
         let tools = template.adapt(&tokenizer, &mut chat).unwrap().unwrap();
         let prompt = template.render(&tokenizer, &chat).unwrap();
 
-        let (reply, _) = prompt.rsplit_once(start).and_then(|(_, rest)| rest.split_once(end)).expect(&prompt);
+        let reply = prompt.rsplit_once(start).and_then(|(_, rest)| rest.split(end).next()).expect(&prompt);
         let outline = Outline { tools: Some(&tools), ..Outline::default() };
         assert!(fits(&tokenizer, &outline, reply), "{file}: {reply}");
         assert_eq!(ReplyParser::new(&outline).parse(reply), parts(&both[..count]), "{file}");

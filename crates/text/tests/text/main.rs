@@ -3,6 +3,7 @@ mod chats;
 mod grammars;
 mod prompts;
 mod streams;
+mod syntaxes;
 mod tokens;
 
 use std::path::{Path, PathBuf};

@@ -10,7 +10,10 @@ fn a_stream_cut_inside_a_character_ends_before_it() {
 }
 
 fn split(prompt_end: &str, pieces: impl Iterator<Item = impl AsRef<str>>) -> (String, String) {
-    let mut parser = ReplyParser::new(&Outline { thinking: Thinking::after(prompt_end, true), ..Outline::default() });
+    let mut parser = ReplyParser::new(&Outline {
+        thinking: Thinking::after(prompt_end, Default::default(), true),
+        ..Outline::default()
+    });
     let mut parts: Vec<_> = pieces.flat_map(|piece| parser.push(piece.as_ref())).collect();
     parts.extend(parser.finish());
     parts

@@ -51,6 +51,6 @@ fn every_split_rule_cuts_as_llama_cpp_does() {
         let ids = Tokenizer::from_metadata(&metadata).unwrap().encode(file.get("text").unwrap(), Encoding::PLAIN);
         ids != file.get::<Vec<u32>>(&format!("expected.{rule}")).unwrap()
     };
-    assert!(rules.len() > 60);
+    assert!(rules.len() > 95);
     assert_eq!(Vec::from_iter(rules.iter().filter(differs)), [&""; 0]);
 }

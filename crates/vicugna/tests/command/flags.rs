@@ -19,7 +19,7 @@ fn tuning_flags_without_a_meaning_here_are_accepted() {
 
 #[test]
 fn flags_that_would_change_the_answer_are_refused_by_name() {
-    greedy(&["-p", SKY, "-ctk", "q4_0"]).fails(2, &["q4_0", "f16"]);
+    greedy(&["-p", SKY, "-ctk", "q5_1"]).fails(2, &["q5_1", "f16"]);
     greedy(&["-p", SKY]).env("LLAMA_ARG_MMPROJ", "a").fails(2, &["LLAMA_ARG_MMPROJ"]);
     vicugna(&["bench", CHAT, "--rope-scale", "2"]).fails(2, &["--rope-scale", "not built"]);
     assert_eq!(greedy(&["-p", SKY]).env("LLAMA_ARG_CONTEXT_SHIFT", "0").stdout(), SKY_ANSWER);

@@ -3,7 +3,7 @@ use std::fs;
 use crate::{CHAT, Folder, Outcome, fixture, vicugna};
 
 fn perplexity(words: &[&str]) -> assert_cmd::Command {
-    vicugna(&[&["perplexity", "-m", CHAT, "-c", "32", "-ctk", "f32"], words].concat())
+    vicugna(&[&["perplexity", "-m", CHAT, "-c", "32", "-ctk", "f32", "-ctv", "f32"], words].concat())
 }
 
 fn path(name: &str) -> String {

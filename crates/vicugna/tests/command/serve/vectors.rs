@@ -9,7 +9,7 @@ fn expected() -> Value {
 }
 
 fn serve(name: &str, flags: &[&str]) -> Server {
-    Server::launch(&[&[&*format!("{MODELS}/{name}"), "-ctk", "f32"], flags].concat(), &[])
+    Server::launch(&[&[&*format!("{MODELS}/{name}"), "-ctk", "f32", "-ctv", "f32"], flags].concat(), &[])
 }
 
 #[track_caller]
@@ -61,7 +61,7 @@ fn a_cross_encoder_gives_the_scores_of_sentence_transformers() {
     let (expected, folder) = (expected(), Folder::new());
     vicugna(&["quantize", &format!("{MODELS}/ranker"), &folder.path("ranker.gguf"), "F32"]).stdout();
     for model in [format!("{MODELS}/ranker"), folder.path("ranker.gguf")] {
-        let server = Server::launch(&[&model, "-ctk", "f32"], &[]);
+        let server = Server::launch(&[&model, "-ctk", "f32", "-ctv", "f32"], &[]);
         let mut results =
             server.post("/rerank", json!({ "query": expected["query"], "texts": expected["texts"] })).json();
         let results = results.as_array_mut().unwrap();
