@@ -27,6 +27,7 @@ const FRACTIONS: [Sampling; 8] = [
 
 pub fn describe(folder: &Path, family: &str, weights: &Checkpoint) -> Result<Metadata> {
     let file_type: u32 = match weights.tensor(EMBEDDINGS)?.format() {
+        _ if weights.tensors().any(|tensor| tensor.format() == Format::MXFP4) => 38,
         Format::F16 => 1,
         Format::BF16 => 32,
         _ => 0,
