@@ -65,7 +65,8 @@ layouts! {
         unpack!(codes = |block, step| block.word(step));
     }
     F16 {
-        unpack!(codes = |block, step| block.word(step / 2).widen_pairs()[step % 2].as_words());
+        const HALVES_BY_STEP: bool = true;
+        unpack!(codes = |block, step| block.halves(step).as_words());
     }
     BF16 {
         unpack!(codes = |block, step| (block.word(step / 2) << (16 - step % 2 * 16)) & 0xffff_0000);

@@ -99,8 +99,8 @@ impl<'a, I: Isa, L: Layout, const ROWS: usize, const N: usize> Grid<'a, I, L, RO
     #[inline(always)]
     fn add_floats(&self, weights: &impl Chunk<I>, block: usize, sums: &mut [Pair<I>; N]) {
         let isa = self.isa;
+        // With so little arithmetic, the processor's own prefetching does better than looking ahead.
         unroll!(step < 8 => {
-            weights.look_ahead(0, step);
             for (panel, sums) in sums.as_chunks_mut::<ROWS>().0.iter_mut().enumerate() {
                 let weights = weights.codes(panel, step);
                 for (sums, x) in sums.iter_mut().zip(self.x) {

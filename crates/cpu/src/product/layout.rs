@@ -28,6 +28,8 @@ pub trait Layout: 'static {
     const LONE_HALF: Option<usize> = None;
     /// Whether a block starts with a byte for a power of two. After the words, a lane has both sides' as bf16.
     const HAS_EXPONENT: bool = false;
+    /// Whether each vector has both sides' f16 of one step, which then widen straight from memory.
+    const HALVES_BY_STEP: bool = false;
     /// Where the bits of the codes lie, lowest first.
     const PLANES: &[Plane] = &[];
     /// For a format whose blocks are [rewritten](super::lattice), the bits that a weight then has.
@@ -101,7 +103,13 @@ impl<I: Isa> Block<'_, I> {
 
     #[inline(always)]
     pub fn lone_half(self) -> Floats<I> {
-        let halves = bytemuck::bytes_of(&self.vectors[self.vectors.len() - 1]);
+        self.halves(self.vectors.len() - 1)
+    }
+
+    /// From a vector that has an f16 for each lane of both sides.
+    #[inline(always)]
+    pub fn halves(self, vector: usize) -> Floats<I> {
+        let halves = bytemuck::bytes_of(&self.vectors[vector]);
         Floats(self.isa, self.isa.widen(&halves[self.side * 2 * I::LANES..]))
     }
 }

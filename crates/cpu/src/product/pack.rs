@@ -64,6 +64,16 @@ fn pack_blocks<I: Isa, L: Layout>(isa: I, rows: &[&[u8]; 2 * MOST_LANES], panel:
                         regroup(isa, L::PLANES[plane], block, side);
                     });
                 }
+                if L::HALVES_BY_STEP {
+                    for sides in block.as_chunks_mut::<2>().0 {
+                        let pairs = *sides;
+                        for (step, vector) in sides.iter_mut().enumerate() {
+                            let halves = bytemuck::cast_slice_mut::<_, u16>(std::slice::from_mut(vector));
+                            let pairs = bytemuck::cast_slice::<_, u32>(&pairs);
+                            halves.iter_mut().zip(pairs).for_each(|(half, pair)| *half = (pair >> (16 * step)) as u16);
+                        }
+                    }
+                }
                 if L::HAS_EXPONENT {
                     let factor = |row: usize| fp4_factor(rows[row][start]).to_bits();
                     let lanes = bytemuck::cast_slice_mut::<_, u32>(&mut block[2 * words..]);
