@@ -136,13 +136,4 @@ impl Points {
         }
         Self { d: f16::from_bits(d as u16), scales, codes }
     }
-
-    pub(crate) fn weights(&self, Lattice { levels, unit }: Lattice) -> [f32; 256] {
-        let factor = self.d.to_f32() * unit;
-        std::array::from_fn(|at| {
-            let (scale, code) =
-                (self.scales >> (at / 16 * 4) & 15, self.codes[at / 8] >> (at % 4 * 8 + at % 8 / 4 * 4) & 15);
-            factor * (2 * scale + 1) as f32 * f32::from(levels[code as usize])
-        })
-    }
 }
