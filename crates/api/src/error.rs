@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::memory::Bytes;
-use crate::{Purpose, engine, formats, models, text};
+use crate::{Device, Purpose, engine, formats, models, text};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,6 +30,8 @@ pub enum Error {
     ContextTooLarge { context: usize, needed: u64, room: u64, most: usize },
     #[error("the model cannot {wanted}: it is loaded to {}", .loaded.verb())]
     WrongPurpose { wanted: &'static str, loaded: Purpose },
+    #[error("{device} cannot be used: {reason}")]
+    Device { device: Device, reason: String },
     #[error("the draft model cannot be used: {0}")]
     DraftModel(String),
     #[error("the queue is full, with {0} requests; try again later")]

@@ -15,6 +15,7 @@
 //! With the `hub` feature, which is on by default, `Model::load("owner/repo:Q8_0")` downloads the model first.
 //! [`Service`] answers many requests at once. [`Runner`] works on token ids and needs no tokenizer. Nothing here prints: see [`Model::warnings`].
 
+mod device;
 mod error;
 mod files;
 mod language;
@@ -36,6 +37,7 @@ mod transcript;
 mod vectors;
 mod warning;
 
+pub use device::Device;
 pub use error::{Error, Result};
 pub use files::{open, open_tokenizer};
 pub use language::Language;
@@ -49,6 +51,7 @@ pub use service::{Listener, Service, Update, Usage};
 pub use settings::Settings;
 #[cfg(feature = "hub")]
 pub use source::{Progress, Source};
+pub use start::{Found, devices};
 pub use summary::{Finish, Summary};
 pub use transcript::Piece;
 pub use vectors::{Batch, normalize};

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::{CacheFormats, Error, Overrides, Purpose, Result};
+use crate::{CacheFormats, Device, Error, Found, Overrides, Purpose, Result};
 
 /// The default leaves every choice to the library.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    pub device: Device,
     /// The most tokens in a prompt and its reply. `None` or 0 is the model's own, or as much of it as fits in memory.
     pub context: Option<usize>,
     /// `None` is [`default_threads`](crate::default_threads).
@@ -63,6 +64,8 @@ pub struct Info {
     pub memory_bytes: u64,
     pub step_rows: usize,
     pub slots: usize,
+    /// The one that it runs on.
+    pub device: Found,
     pub threads: usize,
     pub instruction_set: &'static str,
     pub repacked: bool,

@@ -7,6 +7,11 @@ pub trait Interpreter: Send {
     /// [`Program::results`].
     fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> Result<()>;
 
+    /// The candidates of the step that last ran, if it chose them itself and so left its first result empty.
+    fn candidates(&self) -> &[Candidate] {
+        &[]
+    }
+
     /// See [`Executor::lock_weights`].
     fn lock_weights(&self) -> std::io::Result<()> {
         Ok(())
@@ -47,7 +52,7 @@ impl<I: Interpreter> Executor for Immediate<I> {
             None => self.trays.push_mut(Tray::default()),
         };
         self.interpreter.run(step, &mut tray.results)?;
-        tray.candidates.clear();
+        self.interpreter.candidates().clone_into(&mut tray.candidates);
         if let Report::Top(count) = step.report {
             for row in tray.results[0].chunks(self.program.output_width()) {
                 top_candidates(row, count, &mut tray.candidates);

@@ -99,6 +99,7 @@ pub async fn props(state: Shared, uri: Uri) -> Result<Json<Value>, Failure> {
     Ok(Json(json!({
         "default_generation_settings": { "n_ctx": info.context, "params": parameters::describe(&model.settings) },
         "total_slots": info.slots,
+        "devices": [info.device.label()],
         "model_alias": model.name,
         "model_path": model.path,
         "modalities": { "vision": false, "audio": false },

@@ -6,6 +6,7 @@
 
 mod bench;
 mod cache;
+mod devices;
 mod flags;
 mod input;
 mod inspect;
@@ -38,6 +39,7 @@ enum Command {
     Perplexity(perplexity::Perplexity),
     Tokenize(tokenize::Tokenize),
     Inspect(inspect::Inspect),
+    Devices(devices::Devices),
     #[command(aliases = ["download", "get"])]
     Pull(cache::Pull),
     #[command(alias = "ls")]
@@ -58,6 +60,7 @@ fn execute() -> Result<()> {
         Command::Perplexity(perplexity) => perplexity.execute(),
         Command::Tokenize(tokenize) => tokenize.execute(),
         Command::Inspect(inspect) => inspect.execute(),
+        Command::Devices(devices) => devices.execute(),
         Command::Pull(pull) => pull.execute(),
         Command::List(list) => list.execute(),
         Command::Rm(remove) => remove.execute(),

@@ -1,10 +1,9 @@
 //! The choices for the second engine, which guesses ahead.
 
-use vicugna_cpu::Cpu;
 use vicugna_engine::{Config, Engine, STATE_ROWS};
 use vicugna_program::{Limits, PAGE_TOKENS, Program};
 
-use super::Plan;
+use super::{Hardware, Plan};
 use crate::formats::{Checkpoint, Strings};
 use crate::memory::Budget;
 use crate::{Error, Options, Overrides, Purpose, Result};
@@ -22,17 +21,17 @@ pub struct Draft {
 
 impl Draft {
     /// For a model's own layer. Its rows depend on more than their tokens, so it shares no prefixes.
-    pub fn own(backend: &Cpu, program: Program, slots: usize) -> Self {
+    pub fn own(backend: &Hardware, program: Program, slots: usize) -> Result<Self> {
         let limits = Limits { pages: slots.saturating_mul(OWN_CONTEXT / PAGE_TOKENS), slots, ..Limits::default() };
         let cache = program.page_bytes(0, limits.cache).saturating_mul(limits.pages) as u64;
-        let memory_bytes = backend.footprint(&program).copies.saturating_add(cache);
-        Self { program, config: Config { limits, context: OWN_CONTEXT, share_prefixes: false }, memory_bytes }
+        let memory_bytes = backend.footprint(&program, 0)?.copies.saturating_add(cache);
+        Ok(Self { program, config: Config { limits, context: OWN_CONTEXT, share_prefixes: false }, memory_bytes })
     }
 
     /// A draft model gets a quarter of the memory that the main one's weights leave. Past the context that fits there, it
     /// stops guessing.
     pub fn of_model(
-        backend: &Cpu,
+        backend: &Hardware,
         main: &Checkpoint,
         options: &Options,
         context: usize,
@@ -68,7 +67,7 @@ impl Draft {
         Ok(Some(Self { program, config, memory_bytes: info.memory_bytes }))
     }
 
-    pub fn start(&self, backend: &Cpu, share_prefixes: bool) -> Result<Engine> {
+    pub fn start(&self, backend: &Hardware, share_prefixes: bool) -> Result<Engine> {
         let share_prefixes = share_prefixes && self.config.share_prefixes;
         Ok(Engine::new(backend, &self.program, Config { share_prefixes, ..self.config })?)
     }

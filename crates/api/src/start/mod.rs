@@ -1,16 +1,19 @@
-//! From a checkpoint to a running engine. This is the only place that names a back end.
+//! From a checkpoint to a running engine.
 
 mod draft;
+mod hardware;
 
-use vicugna_cpu::{Cpu, Footprint, Repack};
+use vicugna_cpu::{Footprint, Repack};
 use vicugna_engine::{Config, Engine};
 use vicugna_program::{Index, Limits, Program, most_pages, passes};
 
 use crate::formats::Checkpoint;
 use crate::memory::{Budget, working_bytes};
 use crate::models::{Lora, Wishes};
-use crate::{Info, Options, Purpose, Result, Warning, available_memory, engine, models};
+use crate::{Info, Options, Purpose, Result, Warning, engine, models};
 use draft::Draft;
+use hardware::Hardware;
+pub use hardware::{Found, devices};
 
 /// An encoder's step is full even if its texts have only this many tokens.
 const SHORT_TEXT: usize = 4;
@@ -21,7 +24,7 @@ const WINDOWS: usize = 3;
 pub struct Plan {
     pub info: Info,
     pub warnings: Vec<Warning>,
-    backend: Cpu,
+    backend: Hardware,
     pub program: Program,
     pub limits: Limits,
     draft: Option<Draft>,
@@ -29,11 +32,10 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
-        let choices = vicugna_cpu::Options { threads: options.threads, repack: options.repack, instruction_set: None };
-        Self::on(Cpu::new(choices).map_err(engine::Error::from)?, checkpoint, options)
+        Self::on(Hardware::trusted(options)?, checkpoint, options)
     }
 
-    pub fn on(backend: Cpu, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
+    pub fn on(backend: Hardware, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
         let asked = options.context.filter(|&context| context > 0);
         let adapters = options.adapters.iter().map(|adapter| Lora::open(&adapter.path, adapter.strength));
         let (adapters, mut warnings) = (adapters.collect::<Result<Vec<_>, _>>()?, Vec::new());
@@ -68,10 +70,10 @@ impl Plan {
             (slots.saturating_add(engine::snapshot_slots(&program)) as u64)
                 .saturating_mul(program.state_bytes() as u64),
         );
-        let Footprint { repack, copies, originals } = backend.footprint(&program);
         let stored = checkpoint.byte_len() + adapters.iter().map(Lora::byte_len).sum::<u64>();
+        let Footprint { repack, copies, originals } = backend.footprint(&program, stored)?;
         let mut budget = Budget {
-            available: options.memory.unwrap_or_else(available_memory).saturating_sub(working),
+            available: options.memory.unwrap_or_else(|| backend.memory()).saturating_sub(working),
             weights: (stored + copies).saturating_sub(originals),
             copied: copies,
             page,
@@ -84,7 +86,7 @@ impl Plan {
                 .map_or(0, |&window| WINDOWS * most_pages(window, step_rows)),
         };
         let draft = match own_drafter.filter(|_| purpose == Purpose::Generate) {
-            Some(program) => Some(Draft::own(&backend, program, slots)),
+            Some(program) => Some(Draft::own(&backend, program, slots)?),
             None => {
                 Draft::of_model(&backend, checkpoint, options, asked.unwrap_or_else(|| budget.fit(trained)), budget)?
             }
@@ -107,8 +109,9 @@ impl Plan {
             memory_bytes: budget.weights + cache_bytes + working + draft_bytes,
             step_rows,
             slots,
-            threads: backend.threads(),
-            instruction_set: backend.instruction_set(),
+            threads: backend.cpu.threads(),
+            instruction_set: backend.cpu.instruction_set(),
+            device: backend.found.clone(),
             repacked: repack == Repack::All,
             adapters: options.adapters.clone(),
         };

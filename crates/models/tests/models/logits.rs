@@ -83,6 +83,15 @@ fn folders_match_transformers() {
 }
 
 #[test]
+#[ignore = "needs Vulkan"]
+fn folders_match_transformers_on_vulkan() {
+    let gpu = vicugna_gpu::Gpu::new(vicugna_gpu::vulkan::Vulkan::open(0).unwrap());
+    for name in NAMES {
+        assert_eq!(agreeing_positions(&gpu, name, &widened(&imported(name))), expected(name).0.len(), "{name}");
+    }
+}
+
+#[test]
 fn gguf_files_match_transformers() {
     assert_all_agree(|name| {
         // llama.cpp's converter drops these two models' windows.

@@ -14,15 +14,17 @@ mod ops;
 mod samples;
 mod schedule;
 
+pub use ops::quick;
 pub use samples::{Precision, hybrid_model};
 pub use schedule::{run_alone, run_shuffled};
 
 use crate::Backend;
 
-type Outcome = Result<(), Box<dyn std::error::Error>>;
-type Check = fn(&dyn Backend) -> Outcome;
+pub type Outcome = Result<(), Box<dyn std::error::Error>>;
+pub type Check = fn(&dyn Backend) -> Outcome;
 
-const CHECKS: [(&str, Check); 18] = [
+/// With their names.
+pub const CHECKS: [(&str, Check); 18] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
     ("experts", ops::experts),

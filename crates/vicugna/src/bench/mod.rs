@@ -22,6 +22,7 @@ use crate::flags::{on_or_off, usage};
 use crate::terminal::{self, note};
 use plan::Plan;
 use range::Range;
+pub use record::BUILD;
 use record::Record;
 use report::{Format, Report};
 use timer::Timer;
@@ -92,6 +93,9 @@ struct SettingFlags {
     /// The exact GGUF file in each -hf repository
     #[arg(long, alias = "-hff", value_name = "FILE", value_delimiter = ',', requires = "hf_repo")]
     hf_file: Vec<String>,
+    /// auto, cpu, vulkan or vulkan:N
+    #[arg(long, alias = "-dev", value_delimiter = ',')]
+    device: Vec<vicugna_api::Device>,
     /// Threads [default: the cores that this process may use]
     #[arg(short, long, value_name = "N", value_delimiter = ',')]
     threads: Vec<Range>,

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 
 use anyhow::Result;
-use vicugna_api::{CacheFormats, Options};
+use vicugna_api::{CacheFormats, Device, Options};
 
 use super::range::{MAX_TESTS, flatten};
 use super::report::Column;
@@ -22,6 +22,7 @@ pub struct Plan {
 /// What takes a fresh load of the model to change.
 #[derive(Clone, Copy)]
 pub struct Setting {
+    pub device: Device,
     pub repack: Option<bool>,
     pub batch: usize,
     pub ubatch: usize,
@@ -39,11 +40,18 @@ pub struct Test {
 }
 
 impl Setting {
-    const DEFAULT: Self =
-        Self { repack: None, batch: 2048, ubatch: STEP_ROWS, cache: [CacheType::F16; 2], threads: None };
+    const DEFAULT: Self = Self {
+        device: Device::Auto,
+        repack: None,
+        batch: 2048,
+        ubatch: STEP_ROWS,
+        cache: [CacheType::F16; 2],
+        threads: None,
+    };
 
     pub fn options(self, context: usize) -> Options {
         Options {
+            device: self.device,
             context: Some(context),
             threads: self.threads,
             step_rows: Some(self.batch.min(self.ubatch)),
@@ -93,6 +101,7 @@ impl Plan {
             (differs(|setting| setting.ubatch != Setting::DEFAULT.ubatch), ("n_ubatch", "n_ubatch", 8)),
             (differs(|setting| setting.cache[0] != CacheType::F16), ("type_k", "type_k", 6)),
             (differs(|setting| setting.cache[1] != CacheType::F16), ("type_v", "type_v", 6)),
+            (differs(|setting| setting.device != Device::Auto), ("dev", "devices", 8)),
             (differs(|setting| setting.repack.is_some()), ("rpk", "repack", 3)),
         ];
         columns.into_iter().filter_map(|(is_shown, column)| is_shown.then_some(column)).collect()
@@ -105,7 +114,8 @@ fn settings(flags: &SettingFlags) -> Result<Vec<Setting>> {
     if [&batches, &ubatches, &threads].iter().any(|counts| counts.contains(&0)) {
         return Err(usage("-b, -ub and -t must be at least 1"));
     }
-    let all = sweep(vec![Setting::DEFAULT], &flags.repack, |setting, on| Setting { repack: Some(on), ..setting })?;
+    let all = sweep(vec![Setting::DEFAULT], &flags.device, |setting, device| Setting { device, ..setting })?;
+    let all = sweep(all, &flags.repack, |setting, on| Setting { repack: Some(on), ..setting })?;
     let all = sweep(all, &batches, |setting, batch| Setting { batch, ..setting })?;
     let all = sweep(all, &ubatches, |setting, ubatch| Setting { ubatch, ..setting })?;
     let all = sweep(all, &flags.cache_type_k, |setting, keys| Setting { cache: [keys, setting.cache[1]], ..setting })?;

@@ -46,12 +46,13 @@ impl Record<'_> {
         let Self { info, setting, test, .. } = self;
         let nanoseconds: Moments = self.samples.iter().map(|time| time.as_nanos() as f64).collect();
         let [keys, values] = setting.cache.map(|cache| format!("{cache:?}").to_lowercase());
+        let gpu = Some(&info.device).filter(|found| found.device != vicugna_api::Device::Cpu);
         let fields = [
             ("build_commit", BUILD.into()),
             ("build_number", 0.into()),
             ("cpu_info", vicugna_api::processor_name().into()),
-            ("gpu_info", "".into()),
-            ("backends", "CPU".into()),
+            ("gpu_info", gpu.map_or("", |gpu| &gpu.name).into()),
+            ("backends", gpu.map_or("CPU", |_| "Vulkan").into()),
             ("model_filename", self.path.to_string_lossy().into()),
             ("model_type", self.model_type().into()),
             ("model_size", info.weight_bytes.into()),
@@ -64,13 +65,13 @@ impl Record<'_> {
             ("poll", 0.into()),
             ("type_k", keys.into()),
             ("type_v", values.into()),
-            ("n_gpu_layers", 0.into()),
+            ("n_gpu_layers", gpu.map_or(0, |_| -1).into()),
             ("n_cpu_moe", 0.into()),
             ("split_mode", "none".into()),
             ("main_gpu", 0.into()),
             ("no_kv_offload", false.into()),
             ("flash_attn", 1.into()),
-            ("devices", "auto".into()),
+            ("devices", info.device.device.to_string().into()),
             ("tensor_split", "0.00".into()),
             ("tensor_buft_overrides", "none".into()),
             ("load_mode", "mmap".into()),

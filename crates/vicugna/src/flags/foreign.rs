@@ -39,8 +39,7 @@ const UNBUILT: &str = "--lora --lora-scaled --control-vector --control-vector-sc
     --token-embedding-type --tensor-type --tensor-type-file --prune-layers --keep-split --dry-run";
 
 /// Refused, as is the variable `LLAMA_ARG_` + the second column, unless the value is in the third.
-const SETTINGS: [Unbuilt; 21] = [
-    Unbuilt("-dev --device", "DEVICE", "none cpu auto"),
+const SETTINGS: [Unbuilt; 20] = [
     Unbuilt("-rpc --rpc", "RPC", ""),
     Unbuilt("-mu --model-url", "MODEL_URL", ""),
     Unbuilt("-dr --docker-repo", "DOCKER_REPO", ""),

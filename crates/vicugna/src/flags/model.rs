@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use vicugna_api::hub::{Hub, ModelName, Part, Wanted};
-use vicugna_api::{CacheFormat, CacheFormats, Options, Settings, Source, hub};
+use vicugna_api::{CacheFormat, CacheFormats, Device, Options, Settings, Source, hub};
 
 use super::adapters::AdapterFlags;
 use super::{Count, usage};
@@ -97,6 +97,9 @@ pub fn fetch_page(name: &ModelName, options: hub::Options) -> Result<hub::Page> 
 #[derive(Args)]
 #[command(next_help_heading = "Speed and memory")]
 pub struct EngineFlags {
+    /// auto, cpu, vulkan or vulkan:N; `vicugna devices` lists them. auto is the CPU
+    #[arg(long, alias = "-dev", env = "LLAMA_ARG_DEVICE", default_value = "auto")]
+    device: Device,
     /// Threads [default: the cores that this process may use]
     #[arg(short, long, env = "LLAMA_ARG_THREADS", value_name = "N")]
     threads: Option<Count>,
@@ -167,6 +170,7 @@ impl EngineFlags {
         let positive = |count: Option<Count>| count.and_then(Count::positive);
         let rows = positive(self.ubatch_size);
         Options {
+            device: self.device,
             context,
             threads: positive(self.threads),
             step_rows: positive(self.batch_size).map(|batch| batch.min(rows.unwrap_or(STEP_ROWS))).or(rows),

@@ -3,7 +3,7 @@
 use crate::{Folder, Outcome, SKY, greedy, reported, vicugna};
 
 /// Each entry is a flag's spellings, with a value after `=` if it takes one.
-const BUILT: &str = "-m,--model=absent.gguf -hf,--hf-repo=absent.gguf -hff,--hf-file=a.gguf -hft,--hf-token=t --offline \
+const BUILT: &str = "-dev,--device=none -m,--model=absent.gguf -hf,--hf-repo=absent.gguf -hff,--hf-file=a.gguf -hft,--hf-token=t --offline \
     --override-kv=a=int:1 --lora=a --lora-scaled=a:0.5 \
     -lm,--load-mode=mlock --mlock -c,--ctx-size=0 -n,--n-predict=-1 -b,--batch-size=2048 \
     -ub,--ubatch-size=512 -ctk,--cache-type-k,-ctv,--cache-type-v=f16 --context-shift --rope-scaling=yarn --rope-scale=2 \
@@ -17,11 +17,11 @@ const BUILT_FOR_SERVE: &str = "--host=127.0.0.1 --port=0 -np,--parallel=4 -a,--a
 const BUILT_FOR_RUN: &str = "-p,--prompt=a -f,--file=absent.txt -sys,--system-prompt=a -st,--single-turn -no-cnv";
 
 const ACCEPTED: &str = "--no-mmproj -fa -fa,--flash-attn=auto --swa-full -tb,--threads-batch=2 -ngl,--n-gpu-layers=all \
-    -dev,--device=none -sm,--split-mode=layer -ts,--tensor-split=1,1 -mg,--main-gpu=0 -ot,--override-tensor=exps=CPU -cmoe,--cpu-moe \
+    -sm,--split-mode=layer -ts,--tensor-split=1,1 -mg,--main-gpu=0 -ot,--override-tensor=exps=CPU -cmoe,--cpu-moe \
     -ncmoe,--n-cpu-moe=1 -fit,--fit=on -fitt,--fit-target=1024 --numa=distribute --jinja -kvu,--kv-unified --metrics \
     -ctxcp,--ctx-checkpoints=32 --cache-reuse=256 -v --mmap,--no-mmap --draft-min=0";
 
-const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a -dev,--device=CUDA0 --list-devices \
+const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a --list-devices \
     --sleep-idle-seconds=9 --image=a";
 
 fn each(list: &str) -> impl Iterator<Item = (&str, Option<&str>)> {

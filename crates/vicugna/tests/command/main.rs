@@ -4,6 +4,7 @@ mod bench;
 #[cfg(unix)]
 mod chat;
 mod compatibility;
+mod devices;
 mod files;
 mod flags;
 mod forms;

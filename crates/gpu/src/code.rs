@@ -1,0 +1,87 @@
+//! From a kernel to a driver's language. CubeCL serves as a compiler and nothing more.
+
+use cubecl_core::ir::settings::Dim3;
+use cubecl_core::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties};
+use cubecl_core::prelude::*;
+use cubecl_core::profile::TimingMethod;
+use cubecl_core::{Compiler, VulkanCompilationOptions, WgpuCompilationOptions};
+use cubecl_runtime::config::{CubeClRuntimeConfig, RuntimeConfig};
+use cubecl_spirv::SpirvCompiler;
+
+use crate::kernels::{self, Kernel, MOST_BUFFERS, MOST_THREADS, Memory, MemoryCompilationArg, SHARED_BYTES};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    /// Version 1.6. The push constants are the addresses of the arguments, and one more that is never read.
+    Spirv,
+}
+
+pub struct Code {
+    /// The name of its function.
+    pub entry: String,
+    pub bytes: Vec<u8>,
+}
+
+/// `arguments` is how many buffers the kernel has of words, and how many of vectors.
+pub fn translate(kernel: &Kernel, arguments: [usize; 2], language: Language) -> Result<Code> {
+    let definition = define(kernel, arguments);
+    let entry = definition.settings.kernel_name.clone();
+    let bytes = match language {
+        Language::Spirv => {
+            let vulkan = VulkanCompilationOptions {
+                supports_dp4a: true,
+                // Without this, CubeCL gives shared memory the wrong type.
+                supports_explicit_smem: true,
+                max_spirv_version: (1, 6),
+                max_vector_size: 4,
+                push_constant_size: (MOST_BUFFERS + 1) * size_of::<u64>(),
+                ..Default::default()
+            };
+            let options = WgpuCompilationOptions { supports_vulkan_compiler: true, vulkan, ..Default::default() };
+            let module = SpirvCompiler.compile(definition, &options);
+            module.map(|module| bytemuck::cast_slice(&module.assembled_module).to_vec())
+        }
+    };
+    Ok(Code { entry, bytes: bytes.map_err(|error| Error::Compile(error.to_string()))? })
+}
+
+fn define(kernel: &Kernel, [words, vectors]: [usize; 2]) -> KernelDefinition {
+    // Or else it would obey a `cubecl.toml` in the working folder or above.
+    CubeClRuntimeConfig::try_set(CubeClRuntimeConfig::default());
+    let settings =
+        KernelSettings::new(Dim3::new_1d(kernel.threads() as u32), ExecutionMode::Unchecked, AddressType::U32);
+    let mut builder = KernelBuilder::new(settings.kernel_name(kernel.name()));
+    builder.runtime_properties(TargetProperties::default());
+    builder.device_properties(&any_device());
+    let buffers = |count| std::iter::repeat_n(BufferCompilationArg { inplace: None }, count);
+    let arguments = MemoryCompilationArg { words: buffers(words).collect(), vectors: buffers(vectors).collect() };
+    let mut memory = <Memory as LaunchArg>::expand(&arguments, &mut builder);
+    kernels::entry::expand(&builder.scope, &mut memory, kernel.clone());
+    builder.build()
+}
+
+/// The least that drivers insist on. No kernel depends on the size of a subgroup.
+fn any_device() -> DeviceProperties {
+    let (threads, groups) = (MOST_THREADS as u32, u16::MAX.into());
+    let hardware = HardwareProperties {
+        load_width: 128,
+        vector_register_count: None,
+        plane_size_min: 1,
+        plane_size_max: 128,
+        max_bindings: MOST_BUFFERS as u32,
+        max_shared_memory_size: SHARED_BYTES,
+        max_cube_count: (groups, groups, groups),
+        max_units_per_cube: threads,
+        max_cube_dim: (threads, 1, 1),
+        num_streaming_multiprocessors: None,
+        num_cpu_cores: None,
+        last_level_cache_size: None,
+        num_tensor_cores: None,
+        min_tensor_cores_dim: None,
+        max_vector_size: 4,
+        cube_mma_reserved_shared_memory: 0,
+    };
+    let memory = MemoryDeviceProperties::new(u32::MAX.into(), 256);
+    DeviceProperties::new(Default::default(), memory, hardware, TimingMethod::System, DeviceIdentity::default())
+}

@@ -1,0 +1,71 @@
+//! The kernels. Shapes and formats are constants in them, and whatever changes between steps is in a buffer.
+//!
+//! A row's arithmetic has one order, whichever variant of a kernel takes it.
+
+pub mod attention;
+pub mod cache;
+pub mod matrix;
+mod memory;
+pub mod norm;
+mod numbers;
+pub mod product;
+pub mod recurrent;
+pub mod route;
+pub mod rows;
+pub mod top;
+
+use cubecl_core as cubecl;
+use cubecl_core::prelude::*;
+
+pub use memory::{Memory, MemoryCompilationArg, View};
+
+pub const MOST_THREADS: usize = 256;
+pub const SHARED_BYTES: usize = 32 << 10;
+/// Their addresses and one more fill the least push constants that Vulkan allows.
+pub const MOST_BUFFERS: usize = 15;
+
+#[derive(Clone, Debug)]
+pub enum Kernel {
+    Product(product::Product),
+    Rows(rows::Stages),
+    Attend(attention::Attention),
+    Merge(attention::Attention),
+    Conv(recurrent::Conv),
+    Delta(recurrent::Delta),
+    Top(top::Top),
+}
+
+impl Kernel {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Product(_) => "product",
+            Self::Rows(_) => "rows",
+            Self::Attend(_) => "attend",
+            Self::Merge(_) => "merge",
+            Self::Conv(_) => "convolve",
+            Self::Delta(_) => "delta",
+            Self::Top(_) => "top",
+        }
+    }
+
+    pub fn threads(&self) -> usize {
+        match self {
+            Self::Attend(_) => attention::SPAN,
+            Self::Delta(delta) => delta.value_width,
+            _ => MOST_THREADS,
+        }
+    }
+}
+
+#[cube]
+pub fn entry(memory: &mut Memory, #[comptime] kernel: Kernel) {
+    match kernel {
+        Kernel::Product(own) => product::multiply(memory, own),
+        Kernel::Rows(own) => rows::run(memory, own),
+        Kernel::Attend(own) => attention::attend(memory, own),
+        Kernel::Merge(own) => attention::merge(memory, own),
+        Kernel::Conv(own) => recurrent::convolve(memory, own),
+        Kernel::Delta(own) => recurrent::delta(memory, own),
+        Kernel::Top(own) => top::select_best(memory, own),
+    }
+}

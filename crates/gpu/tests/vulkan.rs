@@ -1,0 +1,34 @@
+use vicugna_gpu::{Gpu, vulkan::Vulkan};
+use vicugna_program::{Backend, Builder, Limits, Report, Sequence, Step, conformance, top_candidates};
+
+fn gpu() -> Gpu<Vulkan> {
+    Gpu::new(Vulkan::open(0).unwrap())
+}
+
+#[test]
+#[ignore = "needs Vulkan"]
+fn vulkan_conforms() {
+    let failures = conformance::failures(&gpu());
+    assert!(failures.is_empty(), "{failures:#?}");
+}
+
+#[test]
+#[ignore = "needs Vulkan"]
+fn vulkan_picks_the_same_candidates_as_the_host() {
+    let (net, width) = (Builder::new(), 70_001);
+    let program = net.finish(net.input(width)).unwrap();
+    let mut executor = gpu().compile(&program, Limits::default()).unwrap();
+    let mut rows = Vec::from_iter((0..2 * width).map(|at| (at * 7919 % 5003) as f32 - 4950.0));
+    (rows[5], rows[width - 1], rows[width + 9]) = (f32::NEG_INFINITY, f32::INFINITY, -0.0);
+    for count in [1, 40, 256, 257] {
+        let sequences = vec![Sequence { rows: 2, wanted: 2, ..Sequence::default() }];
+        let ticket =
+            executor.submit(&Step { rows: rows.clone(), sequences, report: Report::Top(count), ..Step::default() });
+        let outputs = executor.wait(ticket.unwrap()).unwrap();
+        for (index, row) in rows.chunks(width).enumerate() {
+            let mut expected = Vec::new();
+            top_candidates(row, count, &mut expected);
+            assert_eq!(outputs.top(index), expected, "{count}");
+        }
+    }
+}

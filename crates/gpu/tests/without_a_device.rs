@@ -1,0 +1,87 @@
+use vicugna_formats::{Format, Tensor};
+use vicugna_gpu::{Code, Command, Demands, Dispatch, Driver, Error, Gpu, Language, Result};
+use vicugna_program::{Activation, Builder, Gain, Pairing, Program, Report, Rope, Sequence, Step, conformance};
+
+/// Computes nothing, so its results are zeros.
+struct Broken(Option<Error>);
+
+impl Broken {
+    fn fail_if(&self, is_due: fn(&Error) -> bool) -> Result<()> {
+        self.0.clone().filter(is_due).map_or(Ok(()), Err)
+    }
+}
+
+impl Driver for Broken {
+    const NAME: &str = "broken";
+    type Buffer = ();
+    type Kernel = ();
+    type Recording = ();
+
+    fn language(&self) -> Language {
+        Language::Spirv
+    }
+
+    fn allocate(&self, _: usize) -> Result<()> {
+        self.fail_if(|fault| matches!(fault, Error::Memory))
+    }
+
+    fn load(&self, _: &Code) -> Result<()> {
+        self.fail_if(|fault| matches!(fault, Error::Compile(_)))
+    }
+
+    fn record(&self, _: &[Dispatch<(), ()>]) -> Result<()> {
+        Ok(())
+    }
+
+    fn run(&self, _: &mut [Command<(), ()>]) -> Result<()> {
+        self.fail_if(|fault| matches!(fault, Error::Lost(_)))
+    }
+}
+
+#[test]
+fn the_quick_check_names_each_fault() {
+    let cases = [
+        (None, "is 0 instead of"),
+        (Some(Error::Memory), "broken: the device is out of memory"),
+        (Some(Error::Compile("no".into())), "broken: a kernel does not compile: no"),
+        (Some(Error::Lost("unplugged".into())), "broken: the device was lost: unplugged"),
+    ];
+    for (fault, expected) in cases {
+        let message = conformance::quick(&Gpu::new(Broken(fault))).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+fn llama(layers: usize) -> Program {
+    let matrix = |rows| Tensor::from_bytes("matrix", Format::Q4_0, &[rows, 64], vec![0; rows * 36]).unwrap();
+    let rope =
+        Rope { head_width: 32, pairing: Pairing::Adjacent, frequencies: [1.0; 16].into(), gain: Gain::constant(1.0) };
+    let (net, norm, table) = (Builder::new(), Tensor::from_f32("norm", &[64], &[1.0; 64]), matrix(32_000));
+    let mut x = net.embed(&table);
+    for _ in 0..layers {
+        let h = x.rms_norm(&norm, 1e-5);
+        let [queries, keys, values] = [0; 3].map(|_| h.linear(&matrix(64), None));
+        x = x + queries.rope(&rope).attend(net.cache(keys.rope(&rope), values, 2, None), 0.1).linear(&matrix(64), None);
+        let h = x.rms_norm(&norm, 1e-5);
+        x = x
+            + (h.linear(&matrix(64), None).activate(Activation::Silu) * h.linear(&matrix(64), None))
+                .linear(&matrix(64), None);
+    }
+    net.finish(x.rms_norm(&norm, 1e-5).linear(&table, None)).unwrap()
+}
+
+#[test]
+fn a_layer_takes_six_kernels_and_one_more_at_depth() {
+    let launches = |layers, position| {
+        let sequences = vec![Sequence { position, rows: 1, wanted: 1, ..Sequence::default() }];
+        Demands::of(&llama(layers), &Step { sequences, report: Report::Top(40), ..Step::default() }).unwrap().launches
+    };
+    assert!(launches(32, 100) <= 200, "{}", launches(32, 100));
+    assert_eq!([100, 4000].map(|position| launches(32, position) - launches(31, position)), [6, 7]);
+}
+
+#[test]
+fn tied_embeddings_are_stored_once() {
+    let (bytes, table) = (Demands::of(&llama(0), &Step::default()).unwrap().weight_bytes, 32_000 * 36);
+    assert!((table..table + 2000).contains(&bytes), "{bytes}");
+}
