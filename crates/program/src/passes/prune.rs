@@ -1,6 +1,6 @@
 //! Most of the last layer, and the whole output head, matter only for the wanted rows.
 
-use crate::{Node, Op, Program, RowSet, Shape, Value};
+use crate::{Node, Op, Program, RowSet, Value};
 use std::collections::HashMap;
 
 /// Moves the picking of wanted rows as early as it can go.
@@ -13,8 +13,7 @@ pub fn narrow_to_wanted_rows(program: &mut Program) {
             continue;
         }
         for input in &mut node.inputs {
-            let (whole, shape) = (*input, Shape { rows: RowSet::Wanted, ..program.shape(*input) });
-            *input = *narrowed.entry(whole).or_insert_with(|| program.push(Op::Rows, vec![whole], shape));
+            *input = *narrowed.entry(*input).or_insert_with_key(|&whole| pick(program, whole));
         }
         if matches!(node.op, Op::Rows) {
             narrowed.insert(node.outputs[0], node.inputs[0]);
@@ -28,6 +27,17 @@ pub fn narrow_to_wanted_rows(program: &mut Program) {
     }
     program.output = narrowed[&program.output];
     program.states = program.states.map(|states| narrowed[&states]);
+}
+
+/// Picks go side by side where they can, so that a back end may do them at once.
+fn pick(program: &mut Program, whole: Value) -> Value {
+    let (wanted, last) = (program.wanted(whole), program.nodes.len() - 1);
+    let stop =
+        program.nodes[..last].iter().rposition(|node| matches!(node.op, Op::Rows) || node.outputs.contains(&whole));
+    if let Some(earlier) = stop.filter(|&index| matches!(program.nodes[index].op, Op::Rows)) {
+        program.nodes[earlier + 1..].rotate_right(1);
+    }
+    wanted
 }
 
 fn values_that_need_all_rows(program: &Program) -> Vec<bool> {
