@@ -12,7 +12,28 @@ pub enum Device {
     Auto,
     Cpu,
     /// The one with this index, or else the best. It is an error if that cannot run the model.
-    Vulkan(Option<usize>),
+    Gpu(GpuApi, Option<usize>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GpuApi {
+    Cuda,
+    Rocm,
+    Vulkan,
+}
+
+impl GpuApi {
+    pub const ALL: [Self; 3] = [Self::Cuda, Self::Rocm, Self::Vulkan];
+
+    /// As llama.cpp spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "CUDA",
+            Self::Rocm => "ROCm",
+            Self::Vulkan => "Vulkan",
+        }
+    }
 }
 
 impl FromStr for Device {
@@ -23,13 +44,14 @@ impl FromStr for Device {
         let name = name.trim().to_ascii_lowercase();
         let (kind, index) =
             name.split_at(name.find(|letter: char| !letter.is_ascii_alphabetic()).unwrap_or(name.len()));
-        match (kind, index, index.strip_prefix(':').unwrap_or(index).parse()) {
-            ("auto", "", _) => Ok(Self::Auto),
-            ("cpu" | "none", "", _) => Ok(Self::Cpu),
-            ("vulkan", "", _) => Ok(Self::Vulkan(None)),
-            ("vulkan", _, Ok(index)) => Ok(Self::Vulkan(Some(index))),
-            ("cuda" | "rocm" | "metal" | "mtl", ..) => Err(format!("{kind} is not built in Vicugna yet; try vulkan")),
-            _ => Err("a device is auto, cpu, vulkan or vulkan:N, and a model runs on only one".into()),
+        let api = GpuApi::ALL.into_iter().find(|api| api.name().eq_ignore_ascii_case(kind));
+        match (kind, api, index, index.strip_prefix(':').unwrap_or(index).parse()) {
+            ("auto", _, "", _) => Ok(Self::Auto),
+            ("cpu" | "none", _, "", _) => Ok(Self::Cpu),
+            (_, Some(api), "", _) => Ok(Self::Gpu(api, None)),
+            (_, Some(api), _, Ok(index)) => Ok(Self::Gpu(api, Some(index))),
+            ("metal" | "mtl", ..) => Err("Metal is not built in Vicugna yet".into()),
+            _ => Err("a model runs on one device: auto, cpu, or cuda, rocm or vulkan with an optional :N".into()),
         }
     }
 }
@@ -39,21 +61,21 @@ impl fmt::Display for Device {
         match self {
             Self::Auto => f.write_str("auto"),
             Self::Cpu => f.write_str("cpu"),
-            Self::Vulkan(None) => f.write_str("vulkan"),
-            Self::Vulkan(Some(index)) => write!(f, "vulkan:{index}"),
+            Self::Gpu(api, None) => f.write_str(&api.name().to_lowercase()),
+            Self::Gpu(api, Some(index)) => write!(f, "{}:{index}", api.name().to_lowercase()),
         }
     }
 }
 
 #[test]
 fn names_are_read_in_both_spellings() {
-    let (zero, one) = (Device::Vulkan(Some(0)), Device::Vulkan(Some(1)));
+    let gpus = [("CUDA0", GpuApi::Cuda, Some(0)), (" rocm:1", GpuApi::Rocm, Some(1)), ("VULKAN", GpuApi::Vulkan, None)];
     for (name, device) in
-        [("none", Device::Cpu), ("Vulkan0", zero), (" vulkan:1", one), ("VULKAN", Device::Vulkan(None))]
+        gpus.map(|(name, api, index)| (name, Device::Gpu(api, index))).into_iter().chain([("none", Device::Cpu)])
     {
         assert_eq!(name.parse(), Ok(device));
     }
-    for name in ["", "cpu1", "vulkan:", "vulkan:-1", "Vulkan0,Vulkan1", "CUDA0"] {
+    for name in ["", "cpu1", "vulkan:", "vulkan:-1", "Vulkan0,Vulkan1", "MTL0"] {
         assert!(name.parse::<Device>().is_err(), "{name}");
     }
 }

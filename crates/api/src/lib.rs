@@ -37,7 +37,7 @@ mod transcript;
 mod vectors;
 mod warning;
 
-pub use device::Device;
+pub use device::{Device, GpuApi};
 pub use error::{Error, Result};
 pub use files::{open, open_tokenizer};
 pub use language::Language;

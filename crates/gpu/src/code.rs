@@ -5,6 +5,8 @@ use cubecl_core::ir::{DeviceIdentity, HardwareProperties, MemoryDeviceProperties
 use cubecl_core::prelude::*;
 use cubecl_core::profile::TimingMethod;
 use cubecl_core::{Compiler, VulkanCompilationOptions, WgpuCompilationOptions};
+use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
+use cubecl_cpp::target::{Cuda, Hip};
 use cubecl_runtime::config::{CubeClRuntimeConfig, RuntimeConfig};
 use cubecl_spirv::SpirvCompiler;
 
@@ -13,21 +15,26 @@ use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
-    /// Version 1.6. The push constants are the addresses of the arguments, and one more that is never read.
+    /// Version 1.6, with its addresses in push constants.
     Spirv,
+    Cuda,
+    Hip,
 }
 
+/// It takes the addresses of its arguments, and one more that is never read.
 pub struct Code {
     /// The name of its function.
     pub entry: String,
     pub bytes: Vec<u8>,
+    pub threads: usize,
+    pub shared_bytes: usize,
 }
 
 /// `arguments` is how many buffers the kernel has of words, and how many of vectors.
 pub fn translate(kernel: &Kernel, arguments: [usize; 2], language: Language) -> Result<Code> {
     let definition = define(kernel, arguments);
     let entry = definition.settings.kernel_name.clone();
-    let bytes = match language {
+    let translated = match language {
         Language::Spirv => {
             let vulkan = VulkanCompilationOptions {
                 supports_dp4a: true,
@@ -40,10 +47,20 @@ pub fn translate(kernel: &Kernel, arguments: [usize; 2], language: Language) -> 
             };
             let options = WgpuCompilationOptions { supports_vulkan_compiler: true, vulkan, ..Default::default() };
             let module = SpirvCompiler.compile(definition, &options);
-            module.map(|module| bytemuck::cast_slice(&module.assembled_module).to_vec())
+            module.map(|module| (bytemuck::cast_slice(&module.assembled_module).to_vec(), module.shared_size))
+        }
+        Language::Cuda | Language::Hip => {
+            let supports_features = CppSupportedFeatures { dp4a: true, ..Default::default() };
+            let options = CompilationOptions { supports_features, ..Default::default() };
+            let source = match language {
+                Language::Cuda => CppCompiler::<Cuda>::default().compile(definition, &options),
+                _ => CppCompiler::<Hip>::default().compile(definition, &options),
+            };
+            source.map(|source| (source.source.into_bytes(), source.shared_memory_size))
         }
     };
-    Ok(Code { entry, bytes: bytes.map_err(|error| Error::Compile(error.to_string()))? })
+    let (bytes, shared_bytes) = translated.map_err(|error| Error::Compile(error.to_string()))?;
+    Ok(Code { entry, bytes, threads: kernel.threads(), shared_bytes })
 }
 
 fn define(kernel: &Kernel, [words, vectors]: [usize; 2]) -> KernelDefinition {

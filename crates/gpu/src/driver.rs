@@ -4,13 +4,13 @@ use crate::{Code, Language, Result};
 
 /// Buffers and kernels must outlive the recordings that name them.
 pub trait Driver: Send + Sync + Sized + 'static {
-    /// As `--device` spells it.
-    const NAME: &str;
     /// Full of zeros when new.
     type Buffer: Send + Sync;
     type Kernel: Send + Sync;
     type Recording: Send;
 
+    /// As `--device` spells it.
+    fn name(&self) -> &'static str;
     fn language(&self) -> Language;
     fn allocate(&self, words: usize) -> Result<Self::Buffer>;
     fn load(&self, code: &Code) -> Result<Self::Kernel>;

@@ -14,6 +14,7 @@ mod error;
 mod kernels;
 mod machine;
 mod plan;
+pub mod streams;
 pub mod vulkan;
 
 pub use code::{Code, Language};

@@ -12,10 +12,13 @@ impl Broken {
 }
 
 impl Driver for Broken {
-    const NAME: &str = "broken";
     type Buffer = ();
     type Kernel = ();
     type Recording = ();
+
+    fn name(&self) -> &'static str {
+        "broken"
+    }
 
     fn language(&self) -> Language {
         Language::Spirv

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use vicugna_api::{Device, Found};
+use vicugna_api::{Device, Error, Found};
 
 use crate::terminal;
 
@@ -34,7 +34,7 @@ impl Devices {
             let found = match found {
                 Ok(found) if self.is_wanted(found.device) => found,
                 Ok(_) => continue,
-                Err(_) if self.device == Some(Device::Cpu) => continue,
+                Err(Error::Device { device: absent, .. }) if !self.is_about(absent) => continue,
                 Err(error) => {
                     terminal::print(format!("{error}\n"))?;
                     continue;
@@ -58,10 +58,15 @@ impl Devices {
         Ok(())
     }
 
+    /// `absent` names an API, and no index.
+    fn is_about(&self, absent: Device) -> bool {
+        self.is_wanted(absent) || matches!(self.device, Some(Device::Gpu(api, _)) if absent == Device::Gpu(api, None))
+    }
+
     fn is_wanted(&self, device: Device) -> bool {
         match self.device {
             None | Some(Device::Auto) => true,
-            Some(Device::Vulkan(None)) => matches!(device, Device::Vulkan(_)),
+            Some(Device::Gpu(api, None)) => matches!(device, Device::Gpu(own, _) if own == api),
             Some(wanted) => wanted == device,
         }
     }

@@ -124,6 +124,7 @@ pub fn write(memory: &mut Memory, #[comptime] x: View, #[comptime] places: View,
 
 /// As [`CacheFormat::round`] chooses it.
 #[cube]
+#[allow(clippy::manual_rotate, reason = "CubeCL has no rotation")]
 fn block_scale(
     memory: &Memory,
     #[comptime] x: View,

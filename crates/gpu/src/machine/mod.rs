@@ -39,10 +39,10 @@ impl<D: Driver> Clone for Gpu<D> {
 
 impl<D: Driver> Backend for Gpu<D> {
     fn compile(&self, program: &Program, limits: Limits) -> vicugna_program::Result<Box<dyn Executor>> {
-        let plan = Plan::new(program, limits).map_err(failure::<D>)?;
+        let plan = Plan::new(program, limits).map_err(|error| self.0.failure(&error))?;
         let machine = Machine {
             recordings: HashMap::new(),
-            regions: Regions::new(&self.0.driver, &plan).map_err(failure::<D>)?,
+            regions: Regions::new(&self.0.driver, &plan).map_err(|error| self.0.failure(&error))?,
             device: self.0.clone(),
             program: program.clone(),
             limits,
@@ -72,11 +72,11 @@ impl Demands {
     }
 }
 
-fn failure<D: Driver>(error: Error) -> vicugna_program::Error {
-    vicugna_program::Error::Backend { backend: D::NAME, reason: error.to_string() }
-}
-
 impl<D: Driver> Device<D> {
+    fn failure(&self, error: &Error) -> vicugna_program::Error {
+        vicugna_program::Error::Backend { backend: self.driver.name(), reason: error.to_string() }
+    }
+
     fn kernel(&self, Launch { kernel, arguments, .. }: &Launch) -> Result<Arc<D::Kernel>> {
         let (counts, mut kernels) =
             (arguments.each_ref().map(Vec::len), self.kernels.lock().unwrap_or_else(PoisonError::into_inner));
@@ -106,7 +106,7 @@ type Move = (RegionId, [usize; 3]);
 
 impl<D: Driver> Interpreter for Machine<D> {
     fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> vicugna_program::Result<()> {
-        self.step(step, results).map_err(failure::<D>)
+        self.step(step, results).map_err(|error| self.device.failure(&error))
     }
 
     fn candidates(&self) -> &[Candidate] {

@@ -38,10 +38,13 @@ impl Vulkan {
 }
 
 impl Driver for Vulkan {
-    const NAME: &str = "vulkan";
     type Buffer = Buffer;
     type Kernel = Kernel;
     type Recording = Recording;
+
+    fn name(&self) -> &'static str {
+        "vulkan"
+    }
 
     fn language(&self) -> Language {
         Language::Spirv

@@ -93,7 +93,7 @@ struct SettingFlags {
     /// The exact GGUF file in each -hf repository
     #[arg(long, alias = "-hff", value_name = "FILE", value_delimiter = ',', requires = "hf_repo")]
     hf_file: Vec<String>,
-    /// auto, cpu, vulkan or vulkan:N
+    /// auto, cpu, or cuda, rocm or vulkan with an optional :N
     #[arg(long, alias = "-dev", value_delimiter = ',')]
     device: Vec<vicugna_api::Device>,
     /// Threads [default: the cores that this process may use]

@@ -46,13 +46,13 @@ impl Record<'_> {
         let Self { info, setting, test, .. } = self;
         let nanoseconds: Moments = self.samples.iter().map(|time| time.as_nanos() as f64).collect();
         let [keys, values] = setting.cache.map(|cache| format!("{cache:?}").to_lowercase());
-        let gpu = Some(&info.device).filter(|found| found.device != vicugna_api::Device::Cpu);
+        let gpu = if let vicugna_api::Device::Gpu(api, _) = info.device.device { Some(api) } else { None };
         let fields = [
             ("build_commit", BUILD.into()),
             ("build_number", 0.into()),
             ("cpu_info", vicugna_api::processor_name().into()),
-            ("gpu_info", gpu.map_or("", |gpu| &gpu.name).into()),
-            ("backends", gpu.map_or("CPU", |_| "Vulkan").into()),
+            ("gpu_info", gpu.map_or("", |_| &info.device.name).into()),
+            ("backends", gpu.map_or("CPU", |api| api.name()).into()),
             ("model_filename", self.path.to_string_lossy().into()),
             ("model_type", self.model_type().into()),
             ("model_size", info.weight_bytes.into()),

@@ -97,7 +97,7 @@ pub fn fetch_page(name: &ModelName, options: hub::Options) -> Result<hub::Page> 
 #[derive(Args)]
 #[command(next_help_heading = "Speed and memory")]
 pub struct EngineFlags {
-    /// auto, cpu, vulkan or vulkan:N; `vicugna devices` lists them. auto is the CPU
+    /// auto, cpu, or cuda, rocm or vulkan with an optional :N; `vicugna devices` lists them. auto is the CPU
     #[arg(long, alias = "-dev", env = "LLAMA_ARG_DEVICE", default_value = "auto")]
     device: Device,
     /// Threads [default: the cores that this process may use]

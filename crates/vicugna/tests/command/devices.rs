@@ -18,7 +18,8 @@ fn a_missing_driver_is_explained_and_is_an_error_only_by_name() {
     assert!(list.starts_with("cpu ") && list.contains("install your GPU's driver"), "{list}");
     assert_eq!(without_a_driver(greedy(&["-p", SKY])).stdout(), SKY_ANSWER);
     without_a_driver(greedy(&["-p", SKY, "-dev", "Vulkan0"])).fails(1, &["vulkan cannot be used", "install"]);
-    greedy(&["-p", SKY, "--device", "CUDA0"]).fails(2, &["cuda is not built"]);
+    greedy(&["-p", SKY, "--device", "MTL0"]).fails(2, &["Metal is not built"]);
+    greedy(&["-p", SKY, "--device", "CUDA99"]).fails(1, &["cuda", "cannot be used"]);
 }
 
 #[test]

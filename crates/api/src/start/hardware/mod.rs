@@ -1,11 +1,14 @@
 //! Finding and opening devices. This is the only place that names a back end.
 
+#[cfg(feature = "gpu")]
+mod gpu;
+
 use std::sync::Arc;
 
 use vicugna_cpu::{Cpu, Footprint, Repack};
 use vicugna_program::{Backend, Executor, Limits, Program, conformance};
 
-use crate::{Device, Error, Options, Result, available_memory, engine, processor_name};
+use crate::{Device, Error, GpuApi, Options, Result, available_memory, engine, processor_name};
 
 /// A device that is there.
 #[derive(Clone, Debug)]
@@ -36,8 +39,8 @@ impl Found {
 /// The CPU, and then each API's devices with the best first, or why it has none.
 pub fn devices() -> Vec<Result<Found>> {
     let cpu = Hardware::open(&Options::default()).map(|hardware| hardware.found);
-    let gpus = gpu::list().map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
-    [cpu].into_iter().chain(gpus).collect()
+    let own = |api| gpu::list(api).map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
+    [cpu].into_iter().chain(GpuApi::ALL.into_iter().flat_map(own)).collect()
 }
 
 #[derive(Clone)]
@@ -61,7 +64,7 @@ impl Hardware {
     fn open(options: &Options) -> Result<Self> {
         let choices = vicugna_cpu::Options { threads: options.threads, repack: options.repack, instruction_set: None };
         let cpu = Cpu::new(choices).map_err(engine::Error::from)?;
-        let Device::Vulkan(index) = options.device else {
+        let Device::Gpu(api, index) = options.device else {
             let details = format!("{} threads, {}", cpu.threads(), cpu.instruction_set());
             let found = Found {
                 device: Device::Cpu,
@@ -72,7 +75,7 @@ impl Hardware {
             };
             return Ok(Self { found, cpu, gpu: None });
         };
-        let found = gpu::list()?.into_iter().find(|found| index.is_none() || found.device == options.device);
+        let found = gpu::list(api)?.into_iter().find(|found| index.is_none() || found.device == options.device);
         let found =
             found.ok_or_else(|| refusal(options.device, "there is no such device; `vicugna devices` lists them"))?;
         Ok(Self { gpu: Some(gpu::open(found.device)?), found, cpu })
@@ -108,49 +111,14 @@ fn refusal(device: Device, reason: impl ToString) -> Error {
     Error::Device { device, reason: reason.to_string() }
 }
 
-#[cfg(feature = "gpu")]
-mod gpu {
-    use std::cmp::Reverse;
-
-    use vicugna_gpu::{Demands, Gpu, vulkan::Vulkan};
-    use vicugna_program::Step;
-
-    use super::*;
-
-    const ADVICE: &str = "install your GPU's driver, and on Linux the package `libvulkan1` or `vulkan-loader`";
-
-    pub fn list() -> Result<Vec<Found>> {
-        let all = Vulkan::devices().map_err(|error| refusal(Device::Vulkan(None), format!("{error}; {ADVICE}")))?;
-        let mut all = Vec::from_iter(all.into_iter().enumerate());
-        all.sort_by_key(|(_, own)| (own.lack.is_some(), own.kind, Reverse(own.memory_bytes)));
-        let found = all.into_iter().map(|(index, own)| Found {
-            device: Device::Vulkan(Some(index)),
-            details: format!("{}, {}", format!("{:?}", own.kind).to_lowercase(), own.driver),
-            name: own.name,
-            memory_bytes: own.memory_bytes,
-            problem: own.lack.map(|lack| format!("it lacks {lack}; a newer driver may have it")),
-        });
-        Ok(found.collect())
-    }
-
-    pub fn open(device: Device) -> Result<Arc<dyn Backend + Send + Sync>> {
-        let Device::Vulkan(Some(index)) = device else { unreachable!("{device} is not a listed GPU") };
-        Ok(Arc::new(Gpu::new(Vulkan::open(index).map_err(|error| refusal(device, error))?)))
-    }
-
-    pub fn weight_bytes(device: Device, program: &Program) -> Result<u64> {
-        Ok(Demands::of(program, &Step::default()).map_err(|error| refusal(device, error))?.weight_bytes)
-    }
-}
-
 #[cfg(not(feature = "gpu"))]
 mod gpu {
     use super::*;
 
     const LEFT_OUT: &str = "this build lacks the feature `gpu`";
 
-    pub fn list() -> Result<Vec<Found>> {
-        Err(refusal(Device::Vulkan(None), LEFT_OUT))
+    pub fn list(api: GpuApi) -> Result<Vec<Found>> {
+        Err(refusal(Device::Gpu(api, None), LEFT_OUT))
     }
 
     pub fn open(device: Device) -> Result<Arc<dyn Backend + Send + Sync>> {
