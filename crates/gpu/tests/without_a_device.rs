@@ -1,6 +1,8 @@
 use vicugna_formats::{Format, Tensor};
 use vicugna_gpu::{Code, Command, Demands, Dispatch, Driver, Error, Gpu, Language, Result};
-use vicugna_program::{Activation, Builder, Gain, Pairing, Program, Report, Rope, Sequence, Step, conformance};
+use vicugna_program::{
+    Activation, Backend, Builder, Gain, Limits, Pairing, Program, Report, Rope, Sequence, Step, conformance,
+};
 
 /// Computes nothing, so its results are zeros.
 struct Broken(Option<Error>);
@@ -81,6 +83,19 @@ fn a_layer_takes_six_kernels_and_one_more_at_depth() {
     };
     assert!(launches(32, 100) <= 200, "{}", launches(32, 100));
     assert_eq!([100, 4000].map(|position| launches(32, position) - launches(31, position)), [6, 7]);
+}
+
+#[test]
+fn what_a_kernel_cannot_count_is_refused() {
+    let (gpu, limits) = (Gpu::new(Broken(None)), |rows| Limits { rows, ..Limits::default() });
+    assert!(gpu.compile(&llama(0), limits(32_769)).err().unwrap().to_string().contains("32768 rows"));
+
+    let net = Builder::new();
+    let program = net.finish(net.input(1).spread(1 << 20)).unwrap();
+    let sequences = vec![Sequence { rows: 4096, wanted: 4096, ..Sequence::default() }];
+    let step = Step { rows: vec![0.0; 4096], sequences, ..Step::default() };
+    let refusal = gpu.compile(&program, limits(4096)).unwrap().submit(&step).unwrap_err();
+    assert!(refusal.to_string().contains("out of memory"), "{refusal}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use crate::plan::{Plan, Region, RegionId};
-use crate::{Command, Driver, Result, Slice};
+use crate::{Command, Driver, Error, Result, Slice};
 
 /// What never changes shares buffers of up to this many words, since drivers allow few of them.
 const SHARED_WORDS: usize = 64 << 20;
@@ -53,6 +53,8 @@ impl<D: Driver> Regions<D> {
 
     /// Moves such a region to a larger buffer, which outdates all recordings.
     pub fn grow(&mut self, driver: &D, region: RegionId, words: usize) -> Result<()> {
+        // Kernels count words in 32 bits.
+        u32::try_from(words).map_err(|_| Error::Memory)?;
         let buffer = driver.allocate(words)?;
         let (from, to) = (self.slice(region, 0), Slice { buffer: &buffer, start: 0 });
         driver.run(&mut [Command::Copy { from, to, words: self.words(region) }])?;

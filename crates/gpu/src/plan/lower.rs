@@ -14,6 +14,8 @@ use crate::{Error, Result};
 
 /// The most arguments that an op needs besides its values, the count and the constants included.
 const EXTRA_ARGUMENTS: usize = 5;
+/// The largest power of two of workgroups that every API takes in one dimension.
+const MOST_ROWS: usize = 1 << 15;
 
 pub struct Lowering<'a> {
     pub program: &'a Program,
@@ -36,6 +38,9 @@ pub struct Open {
 
 impl Plan {
     pub fn new(program: &Program, limits: Limits) -> Result<Self> {
+        if limits.rows > MOST_ROWS {
+            return Err(Error::Unsupported(format!("steps of more than {MOST_ROWS} rows")));
+        }
         let program = &passes::optimize(program);
         let (plan, homes, named, open) = (Plan::default(), Buffers::plan(program), HashMap::new(), Open::default());
         let mut lowering = Lowering { program, limits, plan, homes, named, open };
