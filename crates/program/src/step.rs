@@ -89,6 +89,11 @@ impl Sequence {
             RowSet::Wanted => end - self.wanted..end,
         }
     }
+
+    /// The entries of its page table that its rows read or write, in a pool with this `window`.
+    pub fn used_pages(&self, window: Option<usize>) -> Range<usize> {
+        first_visible(window, self.position) / PAGE_TOKENS..(self.position + self.rows).div_ceil(PAGE_TOKENS)
+    }
 }
 
 impl Step {
@@ -156,10 +161,9 @@ impl Step {
         let mut written = Vec::new();
         for (pool, window) in program.pools.iter().enumerate() {
             for (index, sequence) in self.sequences.iter().enumerate().filter(|(_, sequence)| sequence.rows > 0) {
-                let first_seen = first_visible(*window, sequence.position);
-                let end = (sequence.position + sequence.rows).div_ceil(PAGE_TOKENS);
+                let Range { start, end } = sequence.used_pages(*window);
                 let table = sequence.pages.get(pool).map_or(&[][..], Vec::as_slice);
-                let used = table.get(first_seen / PAGE_TOKENS..end);
+                let used = table.get(start..end);
                 ensure(used.is_some_and(|used| used.iter().all(|page| exists(pool, page))), || {
                     format!("sequence {index} lacks a page in pool {pool}")
                 })?;

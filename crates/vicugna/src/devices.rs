@@ -9,7 +9,7 @@ use vicugna_api::{Device, Error, Found};
 use crate::terminal;
 
 /// List the devices that a model can run on
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Devices {
     /// Compare every op of each device with the reference, and print a report. It can take some minutes
     #[arg(long)]

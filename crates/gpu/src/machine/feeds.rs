@@ -1,6 +1,6 @@
 //! What the host tells the kernels about a step.
 
-use vicugna_program::{PAGE_TOKENS, Program, RowSet, Step, first_visible};
+use vicugna_program::{Program, RowSet, Step, first_visible};
 
 use crate::kernels::cache::PLACE_WORDS;
 use crate::plan::Feed;
@@ -45,13 +45,12 @@ fn places(step: &Step, set: RowSet, pool: usize, window: Option<usize>) -> Vec<u
     let (mut places, mut tables) = (Vec::new(), Vec::new());
     let first_table = step.row_count(set) * PLACE_WORDS;
     for sequence in step.sequences.iter().filter(|sequence| !sequence.positions(set).is_empty()) {
-        let (first_page, end) =
-            (first_visible(window, sequence.position) / PAGE_TOKENS, sequence.position + sequence.rows);
-        let table = (first_table + tables.len()).wrapping_sub(first_page);
+        let (used, end) = (sequence.used_pages(window), sequence.position + sequence.rows);
+        let table = (first_table + tables.len()).wrapping_sub(used.start);
         places.extend(
             sequence.positions(set).flat_map(|at| [first_visible(window, at), at, end, table].map(|word| word as u32)),
         );
-        tables.extend_from_slice(&sequence.pages[pool][first_page..end.div_ceil(PAGE_TOKENS)]);
+        tables.extend_from_slice(&sequence.pages[pool][used]);
     }
     [places, tables].concat()
 }

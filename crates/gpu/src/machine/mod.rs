@@ -16,7 +16,7 @@ use crate::{Command, Dispatch, Driver, Error, Result, code};
 use feeds::Stashed;
 use memory::Regions;
 
-/// A device as a [`Backend`]. Its clones share the kernels that it has compiled.
+/// A device as a [`Backend`]. The programs that it compiles share their kernels.
 pub struct Gpu<D: Driver>(Arc<Device<D>>);
 
 struct Device<D: Driver> {
@@ -28,12 +28,6 @@ struct Device<D: Driver> {
 impl<D: Driver> Gpu<D> {
     pub fn new(driver: D) -> Self {
         Self(Arc::new(Device { kernels: Mutex::default(), driver }))
-    }
-}
-
-impl<D: Driver> Clone for Gpu<D> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Steps of about the same size share one list of launches, which is recorded once.
 
-use vicugna_program::{Chore, Limits, PAGE_TOKENS, Program, Report, RowSet, Step, first_visible};
+use vicugna_program::{Chore, Limits, Program, Report, RowSet, Step, first_visible};
 
 use super::{Feed, Launch, Plan, Region, RegionId, Scratch};
 use crate::kernels::attention::SPAN;
@@ -39,8 +39,7 @@ impl Reach {
         for sequence in &step.sequences {
             (last_slot, proposed) = (last_slot.max(sequence.slot), proposed.max(sequence.proposed));
             for (pool, last) in last_pages.iter_mut().enumerate().filter(|_| sequence.rows > 0) {
-                let first = first_visible(program.pools[pool], sequence.position) / PAGE_TOKENS;
-                let used = &sequence.pages[pool][first..(sequence.position + sequence.rows).div_ceil(PAGE_TOKENS)];
+                let used = &sequence.pages[pool][sequence.used_pages(program.pools[pool])];
                 *last = used.iter().copied().fold(*last, u32::max);
             }
         }
