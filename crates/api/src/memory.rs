@@ -8,9 +8,9 @@ use vicugna_program::{PAGE_TOKENS, Program, RowSet};
 use crate::{Error, Result};
 
 /// For the tokenizer, the template, stacks and the program itself.
-const OVERHEAD: u64 = 96 << 20;
+pub const OVERHEAD: u64 = 96 << 20;
 /// A context worth having even if mapped weights must then be read from disk again.
-const MODEST_CONTEXT: usize = 4096;
+pub const MODEST_CONTEXT: usize = 4096;
 
 /// In bytes.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Budget {
 impl Budget {
     /// The `trained` context, or as much as leaves the weights in memory and a quarter of the rest to others.
     pub fn fit(self, trained: usize) -> usize {
-        let ample = self.tokens_in(self.available.saturating_sub(self.weights) / 4 * 3);
+        let ample = self.tokens_in(self.spare() / 4 * 3);
         let modest = self.tokens_in(self.room() / 2).clamp(PAGE_TOKENS, MODEST_CONTEXT);
         trained.min(ample.max(modest))
     }
@@ -44,10 +44,10 @@ impl Budget {
         Ok(needed)
     }
 
-    /// The pages for one `context`, or for `wanted` bytes as far as half of the spare memory goes; and those of a window.
+    /// The pages for one `context`, or those `wanted` as far as half of the spare memory goes; and those of a window.
     pub fn pages(self, context: usize, wanted: u64) -> Result<[usize; 2]> {
         self.check(context)?;
-        let spare = wanted.min(self.available.saturating_sub(self.weights) / 2) / (self.page + self.window_page).max(1);
+        let spare = wanted.min(self.spare() / 2 / (self.page + self.window_page).max(1));
         Ok([context.div_ceil(PAGE_TOKENS), self.window_pages].map(|least| least.max(spare as usize)))
     }
 
@@ -55,6 +55,15 @@ impl Budget {
         (pages as u64)
             .saturating_mul(self.page)
             .saturating_add((pages.min(window_pages) as u64).saturating_mul(self.window_page))
+    }
+
+    pub fn spare(self) -> u64 {
+        self.available.saturating_sub(self.weights)
+    }
+
+    /// Whether there is room for all the weights, and for a cache of `context` tokens.
+    pub fn holds(self, context: usize) -> bool {
+        self.weights <= self.available && self.check(context).is_ok()
     }
 
     fn room(self) -> u64 {
@@ -70,12 +79,12 @@ impl Budget {
     }
 }
 
-/// An estimate of all that is neither weights nor cache: a few of the widest values, and the logits.
+/// An estimate of what the CPU's steps work in: a few of the widest values, and the logits.
 pub fn working_bytes(program: &Program, step_rows: usize) -> u64 {
     let widest = program.shapes.iter().filter(|shape| shape.rows == RowSet::All).map(|shape| shape.width).max();
     let values = (step_rows as u64).saturating_mul(4 * widest.unwrap_or(0) as u64);
     let logits = (step_rows.min(SCORED_ROWS) * program.output_width()) as u64;
-    values.saturating_add(logits).saturating_mul(size_of::<f32>() as u64).saturating_add(OVERHEAD)
+    values.saturating_add(logits).saturating_mul(size_of::<f32>() as u64)
 }
 
 /// A size, for messages.

@@ -60,15 +60,13 @@ impl Model {
         let metadata = std::mem::take(&mut checkpoint.metadata);
         let sampling = model_sampling(&metadata, &mut plan.warnings);
         let template = options.chat_template.as_deref().map(ChatTemplate::new).transpose()?;
-        let (language, engine) = thread::scope(|scope| {
-            let language =
-                scope.spawn(|| Language::new(path, metadata, template, &options.overrides, plan.is_encoder()));
-            let engine = plan.start(true);
-            (language.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), engine)
+        let (language, started) = thread::scope(|scope| {
+            let is_encoder = plan.is_encoder();
+            let language = scope.spawn(move || Language::new(path, metadata, template, &options.overrides, is_encoder));
+            let started = plan.start(true, options, &checkpoint);
+            (language.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), started)
         });
-        let (language, engine) = (Arc::new(language?), engine?);
-        plan.lock_weights(options, &engine, &checkpoint);
-        let Plan { info, mut warnings, .. } = plan;
+        let (language, (engine, info, mut warnings)) = (Arc::new(language?), started?);
         warnings.extend(language.warnings(info.purpose == Purpose::Generate));
         Ok(Self { engine, language, sampling, info, warnings })
     }

@@ -1,13 +1,19 @@
 //! How to load a model, and how it was loaded.
 
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{CacheFormats, Device, Error, Found, Overrides, Purpose, Result};
+use crate::{CacheFormats, Error, Overrides, Placement, Purpose, Result, Setup, Warning};
 
 /// The default leaves every choice to the library.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub device: Device,
+    pub placement: Placement,
+    /// Gives prompts on a GPU the arithmetic of replies, so that no result depends on the load or the cache. It is much
+    /// slower. The CPU always does so.
+    pub exact_prompts: bool,
+    /// Hears of what happens after the load, such as a lost GPU.
+    pub on_warning: Option<fn(&Warning)>,
     /// The most tokens in a prompt and its reply. `None` or 0 is the model's own, or as much of it as fits in memory.
     pub context: Option<usize>,
     /// `None` is [`default_threads`](crate::default_threads).
@@ -32,7 +38,7 @@ pub struct Options {
     pub adapters: Vec<Adapter>,
     /// Keeps the weights from being swapped out.
     pub lock_weights: bool,
-    /// The bytes that the model may plan for. `None` is what is [available](crate::available_memory).
+    /// The bytes of the host's memory that the model may plan for. `None` is what is [available](crate::available_memory).
     pub memory: Option<u64>,
 }
 
@@ -60,12 +66,11 @@ pub struct Info {
     pub trained_context: usize,
     /// The size of the cache when it is full. Memory is taken as it fills.
     pub cache_bytes: u64,
-    /// The most that the model can come to take, with its cache and its draft model.
+    /// The most that the model can come to take of the host's memory, with its cache and its draft model.
     pub memory_bytes: u64,
     pub step_rows: usize,
     pub slots: usize,
-    /// The one that it runs on.
-    pub device: Found,
+    pub(crate) setup: Arc<Mutex<Setup>>,
     pub threads: usize,
     pub instruction_set: &'static str,
     pub repacked: bool,
@@ -73,6 +78,11 @@ pub struct Info {
 }
 
 impl Info {
+    /// It changes if a GPU is lost.
+    pub fn setup(&self) -> Setup {
+        self.setup.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
     /// Any pooling counts as embedding.
     pub fn expect(&self, wanted: Purpose) -> Result<()> {
         let is_met = std::mem::discriminant(&self.purpose) == std::mem::discriminant(&wanted);

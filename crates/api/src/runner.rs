@@ -38,11 +38,10 @@ pub struct Runner {
 impl Runner {
     /// [`Options::overrides`] are not applied: change the checkpoint's metadata instead.
     pub fn new(checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
-        let mut plan = Plan::new(checkpoint, &Options { skips_own_drafter: true, ..options.clone() })?;
+        let plan = Plan::new(checkpoint, &Options { skips_own_drafter: true, ..options.clone() })?;
         plan.info.expect(Purpose::Generate)?;
-        let engine = plan.start(false)?;
-        plan.lock_weights(options, &engine, checkpoint);
-        Ok(Self { engine, fed: None, info: plan.info, warnings: plan.warnings })
+        let (engine, info, warnings) = plan.start(false, options, checkpoint)?;
+        Ok(Self { engine, fed: None, info, warnings })
     }
 
     pub fn info(&self) -> &Info {

@@ -2,11 +2,24 @@
 
 use std::fmt;
 
-use crate::text;
+use crate::{Device, text};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Warning {
+    /// A GPU gave way to the next device.
+    DeviceSkipped {
+        device: Device,
+        reason: String,
+    },
+    /// Less is on the GPUs than was wished, for want of memory.
+    Split {
+        gpu_layers: usize,
+        layers: usize,
+        cpu_experts: usize,
+    },
+    /// A [`Pin`](crate::Pin) that matches no matrix.
+    IdlePin(String),
     /// No context size was given, and the model's own does not fit in memory.
     ContextFitted {
         context: usize,
@@ -32,6 +45,18 @@ pub enum Warning {
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::DeviceSkipped { device, reason } => {
+                write!(f, "{device} cannot be used, so the next device takes over: {reason}")
+            }
+            Self::Split { gpu_layers, layers, cpu_experts: 0 } => {
+                write!(f, "only {gpu_layers} of {layers} layers fit in the free GPU memory, so the rest run on the CPU")
+            }
+            Self::Split { gpu_layers, layers, cpu_experts } => write!(
+                f,
+                "the model does not fit in the free GPU memory, so the CPU has the experts of {cpu_experts} layers, and {} layers whole",
+                layers - gpu_layers
+            ),
+            Self::IdlePin(pin) => write!(f, "`{pin}` matches none of the model's matrices"),
             Self::ContextFitted { context, trained } => {
                 write!(f, "the context is {context} tokens, not the model's {trained}, so that it fits in memory")
             }

@@ -27,10 +27,10 @@ pub use isa::InstructionSet;
 pub use peaks::Peaks;
 
 use isa::{Isa, WithIsa};
-use machine::Machine;
+use machine::{Commons, Machine};
 use pool::Pool;
 use std::sync::{Arc, Mutex, OnceLock};
-use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Node, Op, Program, Result, passes};
+use vicugna_program::{Backend, Error, Executor, Immediate, Limits, Program, Result, passes};
 
 /// More than any machine has cores.
 pub const MOST_THREADS: usize = 1024;
@@ -67,15 +67,15 @@ pub struct Footprint {
     pub originals: u64,
 }
 
-/// The programs that it and its clones compile share their threads, and so take turns. With threads of their own, a
+/// The programs that it and its clones compile share their threads and their activations' memory, and so take turns. With threads of their own, a
 /// model and its draft model would find the cores taken by each other's waiting ones.
 #[derive(Clone)]
 pub struct Cpu {
     threads: usize,
-    repack: Option<bool>,
+    repack: Option<Repack>,
     instruction_set: InstructionSet,
     /// Started for the first program.
-    shared_pool: Arc<OnceLock<Arc<Mutex<Pool>>>>,
+    commons: Arc<OnceLock<Arc<Mutex<Commons>>>>,
 }
 
 impl Cpu {
@@ -92,7 +92,13 @@ impl Cpu {
         let instruction_set = InstructionSet::available().find(|&set| forced.is_none_or(|forced| forced == set));
         let lacking = || refusal(format!("this processor has no {}", forced.map_or("", InstructionSet::name)));
         let instruction_set = instruction_set.ok_or_else(lacking)?;
-        Ok(Self { threads, repack: options.repack, instruction_set, shared_pool: Arc::default() })
+        let repack = options.repack.map(|repacks| if repacks { Repack::All } else { Repack::Nothing });
+        Ok(Self { threads, repack, instruction_set, commons: Arc::default() })
+    }
+
+    /// A clone with that choice made, as for all parts of one model.
+    pub fn repacking(&self, repack: Repack) -> Self {
+        Self { repack: Some(repack), ..self.clone() }
     }
 
     pub fn threads(&self) -> usize {
@@ -103,23 +109,22 @@ impl Cpu {
         self.instruction_set.name()
     }
 
-    /// What compiling `program` now would copy. The other weights are read from their file in each step.
-    pub fn footprint(&self, program: &Program) -> Footprint {
+    /// What compiling `programs` now would copy. The other weights are read from their file in each step.
+    pub fn footprint(&self, programs: &[&Program]) -> Footprint {
         let of = |repack: Repack| {
-            let routed = |node: &Node| matches!(node.op, Op::ExpertLinear(_)) && node.inputs.len() > 1;
-            let matrices =
-                program.nodes.iter().filter(|node| repack.takes(routed(node))).flat_map(|node| node.op.matrices());
+            let nodes = programs.iter().flat_map(|program| &program.nodes);
+            let matrices = nodes.filter(|node| repack.takes(node.is_routed())).flat_map(|node| node.op.matrices());
             let sizes = matrices.map(|matrix| (product::packed_bytes(matrix) as u64, matrix.byte_len() as u64));
             let (copies, originals) = sizes.fold((0, 0), |sums, sizes| (sums.0 + sizes.0, sums.1 + sizes.1));
             Footprint { repack, copies, originals }
         };
         let (all, shared, available) = (of(Repack::All), of(Repack::AllButExperts), available_memory());
         match self.repack {
-            Some(true) => all,
+            Some(repack) => of(repack),
             None if all.copies < available / 10 * 9 => all,
             // Every step reads these, so they would stay in memory anyway.
             None if shared.copies < available / 2 => shared,
-            _ => of(Repack::Nothing),
+            None => of(Repack::Nothing),
         }
     }
 
@@ -127,9 +132,10 @@ impl Cpu {
         Pool::new(self.threads).map_err(|error| refusal(format!("cannot start {} threads: {error}", self.threads)))
     }
 
-    fn shared_pool(&self) -> Result<Arc<Mutex<Pool>>> {
-        let pool = self.shared_pool.get().cloned().map_or_else(|| self.pool().map(Mutex::new).map(Arc::new), Ok)?;
-        Ok(self.shared_pool.get_or_init(|| pool).clone())
+    fn commons(&self) -> Result<Arc<Mutex<Commons>>> {
+        let start = || self.pool().map(|pool| Arc::new(Mutex::new(Commons { pool, buffers: Vec::new() })));
+        let commons = self.commons.get().cloned().map_or_else(start, Ok)?;
+        Ok(self.commons.get_or_init(|| commons).clone())
     }
 
     fn with_isa<W: WithIsa>(&self, work: W) -> W::Output {
@@ -145,7 +151,7 @@ impl Backend for Cpu {
             fn call<I: Isa>(self, isa: I) -> Self::Output {
                 let Self(cpu, program, limits) = self;
                 let machine =
-                    Machine::new(isa, cpu.shared_pool()?, program.clone(), limits, cpu.footprint(&program).repack)?;
+                    Machine::new(isa, cpu.commons()?, program.clone(), limits, cpu.footprint(&[&program]).repack)?;
                 Ok(Box::new(Immediate::new(machine, &program, limits)))
             }
         }

@@ -18,9 +18,18 @@ pub struct Machine<I: Isa> {
     program: Program,
     /// By node.
     prepared: Vec<Prepared<I>>,
-    values: Values,
+    homes: Buffers,
+    /// By value, in this step.
+    lens: Vec<usize>,
     shared: Shared<I>,
-    pool: Arc<Mutex<Pool>>,
+    commons: Arc<Mutex<Commons>>,
+}
+
+/// What machines use in turn.
+pub struct Commons {
+    pub pool: Pool,
+    /// For values, none of which outlasts a step.
+    pub buffers: Vec<RefCell<Memory<f32>>>,
 }
 
 /// What a node keeps between steps.
@@ -51,32 +60,32 @@ struct Angles {
     turns: Vec<f32>,
 }
 
-struct Values {
-    plan: Buffers,
-    buffers: Vec<RefCell<Memory<f32>>>,
-    /// By value, in this step.
-    lens: Vec<usize>,
+struct Values<'a> {
+    plan: &'a Buffers,
+    buffers: &'a [RefCell<Memory<f32>>],
+    lens: &'a [usize],
 }
 
 impl<I: Isa> Machine<I> {
-    pub fn new(isa: I, threads: Arc<Mutex<Pool>>, program: Program, limits: Limits, repack: Repack) -> Result<Self> {
-        let mut pool = threads.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn new(isa: I, commons: Arc<Mutex<Commons>>, program: Program, limits: Limits, repack: Repack) -> Result<Self> {
+        let Commons { pool, buffers } = &mut *commons.lock().unwrap_or_else(PoisonError::into_inner);
         let mut angles = Vec::new();
         let mut prepared: Vec<_> =
             program.nodes.iter().map(|node| prepare(&program, node, limits, &mut angles)).collect();
         let attention = Caches::new(isa, &program, limits, pool.threads())?;
-        let values = Values::new(&program, limits)?;
+        let homes = find_homes(&program, limits, buffers)?;
         let products = prepared.iter_mut().filter_map(|prepared| match prepared {
             Prepared::Product(product) => Some(product),
             _ => None,
         });
-        let multiplier = Multiplier::new(isa, &mut pool, products.collect(), limits.rows, repack)?;
+        let multiplier = Multiplier::new(isa, pool, products.collect(), limits.rows, repack)?;
         Ok(Self {
+            lens: vec![0; program.shapes.len()],
             program,
             prepared,
-            values,
+            homes,
             shared: Shared { isa, multiplier, attention, angles, scratch: Vec::new() },
-            pool: threads.clone(),
+            commons: commons.clone(),
         })
     }
 }
@@ -108,8 +117,8 @@ fn prepare<I: Isa>(program: &Program, node: &Node, limits: Limits, angles: &mut 
 
 impl<I: Isa> Interpreter for Machine<I> {
     fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> Result<()> {
-        let Self { program, prepared, values, shared, pool } = self;
-        let pool = &mut *pool.lock().unwrap_or_else(PoisonError::into_inner);
+        let Self { program, prepared, homes, lens, shared, commons } = self;
+        let Commons { pool, buffers } = &mut *commons.lock().unwrap_or_else(PoisonError::into_inner);
         for &chore in &step.chores {
             if let Chore::CopyPage { pool, from, to } = chore {
                 shared.attention.copy_page(pool, from, to);
@@ -122,7 +131,11 @@ impl<I: Isa> Interpreter for Machine<I> {
                 }
             }
         }
-        values.size_for(program, step);
+        let (all, wanted) = (step.row_count(RowSet::All), step.row_count(RowSet::Wanted));
+        for (len, shape) in lens.iter_mut().zip(&program.shapes) {
+            *len = shape.width * if shape.rows == RowSet::All { all } else { wanted };
+        }
+        let values = &Values { plan: homes, buffers, lens };
         shared.angles.iter_mut().for_each(|angles| angles.turn_to(pool, step));
         for (node, prepared) in program.nodes.iter().zip(prepared) {
             shared.run(pool, program, step, node, prepared, values);
@@ -164,7 +177,7 @@ impl<I: Isa> Shared<I> {
         if let Prepared::Product(product) = prepared {
             let mut outputs: Few<_> = node.outputs.iter().map(|&output| values.write(output)).collect();
             let outputs: Few<_> = outputs.iter_mut().map(|output| Disjoint::new(output)).collect();
-            let routes = (matches!(node.op, Op::ExpertLinear(_)) && node.inputs.len() > 1).then(|| input(1));
+            let routes = node.is_routed().then(|| input(1));
             return self.multiplier.run(
                 pool,
                 product,
@@ -268,25 +281,22 @@ impl Angles {
     }
 }
 
-impl Values {
-    fn new(program: &Program, limits: Limits) -> Result<Self> {
-        let plan = Buffers::plan(program);
-        let mut widths = vec![0; plan.count()];
-        for &value in program.nodes.iter().flat_map(|node| &node.outputs) {
-            widths[plan.home(value)] = program.shape(value).width;
-        }
-        let buffer = |width: usize| Ok(RefCell::new(Memory::new(width.saturating_mul(limits.rows), "activations")?));
-        let buffers = widths.into_iter().map(buffer).collect::<Result<_>>()?;
-        Ok(Self { plan, buffers, lens: vec![0; program.shapes.len()] })
-    }
-
-    fn size_for(&mut self, program: &Program, step: &Step) {
-        let (all, wanted) = (step.row_count(RowSet::All), step.row_count(RowSet::Wanted));
-        for (len, shape) in self.lens.iter_mut().zip(&program.shapes) {
-            *len = shape.width * if shape.rows == RowSet::All { all } else { wanted };
+/// Adds to the `buffers`, or enlarges them, as far as the program needs.
+fn find_homes(program: &Program, limits: Limits, buffers: &mut Vec<RefCell<Memory<f32>>>) -> Result<Buffers> {
+    let homes = Buffers::plan(program);
+    for &value in program.nodes.iter().flat_map(|node| &node.outputs) {
+        let len = program.shape(value).width.saturating_mul(limits.rows);
+        let new = || Memory::new(len, "activations").map(RefCell::new);
+        match buffers.get_mut(homes.home(value)) {
+            Some(buffer) if buffer.borrow().len() < len => *buffer = new()?,
+            Some(_) => {}
+            None => buffers.push(new()?),
         }
     }
+    Ok(homes)
+}
 
+impl Values<'_> {
     fn read(&self, value: Value) -> Ref<'_, [f32]> {
         Ref::map(self.buffers[self.plan.home(value)].borrow(), |buffer| &buffer[..self.lens[value.0]])
     }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use vicugna_program::{Backend, Executor, Index, Limits, PAGE_TOKENS, Program, most_pages};
+use vicugna_program::{Backend, Executor, Index, Limits, Outputs, PAGE_TOKENS, Program, Step, Ticket, most_pages};
 
 use crate::drafts::{Drafter, STATE_ROWS};
 use crate::job::{Goal, Job, SCORED_ROWS};
@@ -37,6 +37,27 @@ pub struct Engine {
     candidates: Candidates,
     context: usize,
     vocabulary: usize,
+    successor: Option<Successor>,
+    has_failed: bool,
+}
+
+type Successor = Box<dyn FnOnce(&Error) -> Option<Engine> + Send>;
+
+/// Stands in for a back end that has failed and was dropped.
+struct Gone(String);
+
+impl Executor for Gone {
+    fn submit(&mut self, _: &Step) -> vicugna_program::Result<Ticket> {
+        Err(vicugna_program::Error::Backend { backend: "no device is left", reason: self.0.clone() })
+    }
+
+    fn wait(&mut self, ticket: Ticket) -> vicugna_program::Result<Outputs<'_>> {
+        Err(vicugna_program::Error::Ticket(ticket))
+    }
+
+    fn states(&self) -> &[f32] {
+        &[]
+    }
 }
 
 impl Engine {
@@ -61,6 +82,8 @@ impl Engine {
         let snapshots = slots..slots + if config.share_prefixes { crate::snapshot_slots(program) } else { 0 };
         Ok(Self {
             drafter: None,
+            successor: None,
+            has_failed: false,
             executor: backend.compile(program, Limits { slots: snapshots.end, ..config.limits })?,
             scheduler: Scheduler::new(program, config, snapshots),
             candidates: Candidates::default(),
@@ -77,6 +100,17 @@ impl Engine {
     /// Lets a smaller model of the same vocabulary guess ahead, or one that takes this one's [states](Program::states).
     pub fn draft_with(&mut self, drafter: Engine) {
         self.drafter = Some(Box::new(Drafter::new(drafter)));
+    }
+
+    /// If the back end fails, it is dropped, and the engine that `make` returns takes over all jobs and computes their
+    /// tokens again. It needs as long a context.
+    pub fn on_failure(&mut self, make: impl FnOnce(&Error) -> Option<Engine> + Send + 'static) {
+        self.successor = Some(Box::new(make));
+    }
+
+    /// Whether the back end failed in the last step.
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
     }
 
     /// See [`Executor::lock_weights`].
@@ -155,6 +189,17 @@ impl Engine {
         }
         let started = Instant::now();
         let outputs = self.executor.submit(&step).and_then(|ticket| self.executor.wait(ticket)).map_err(Error::from);
+        self.has_failed = outputs.is_err();
+        if let Err(error) = &outputs
+            && let Some(successor) = self.successor.take()
+        {
+            (self.executor, self.drafter) = (Box::new(Gone(error.to_string())), None);
+            if let Some(next) = successor(error) {
+                let old = std::mem::replace(self, next);
+                self.scheduler.adopt(old.scheduler);
+            }
+            return true;
+        }
         self.scheduler.observe(&step, started.elapsed());
         let (mut first_row, mut drawn) = (0, Vec::new());
         for (&id, sequence) in members.iter().zip(&step.sequences) {

@@ -75,6 +75,12 @@ impl Scheduler {
         JobId(self.next_id)
     }
 
+    /// Takes the jobs of one whose cache is lost.
+    pub fn adopt(&mut self, old: Self) {
+        self.jobs = old.jobs.into_iter().map(|job| Job { seat: None, ..job }).collect();
+        self.next_id = old.next_id;
+    }
+
     pub fn job(&mut self, id: JobId) -> Option<&mut Job> {
         self.index(id).map(|index| &mut self.jobs[index])
     }

@@ -1,6 +1,6 @@
 //! All that the back end asks of a vendor's API.
 
-use crate::{Code, Language, Result};
+use crate::{Code, Result, Target};
 
 /// Buffers and kernels must outlive the recordings that name them.
 pub trait Driver: Send + Sync + Sized + 'static {
@@ -11,7 +11,23 @@ pub trait Driver: Send + Sync + Sized + 'static {
 
     /// As `--device` spells it.
     fn name(&self) -> &'static str;
-    fn language(&self) -> Language;
+    fn target(&self) -> Target;
+
+    /// What it and other programs have left of the device's memory, if the API tells.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
+    /// In one buffer.
+    fn most_words(&self) -> usize {
+        u32::MAX as usize
+    }
+
+    /// Does the part of loading whose result can be kept on disk.
+    fn compile(&self, code: Code) -> Result<Code> {
+        Ok(code)
+    }
+
     fn allocate(&self, words: usize) -> Result<Self::Buffer>;
     fn load(&self, code: &Code) -> Result<Self::Kernel>;
     /// Each dispatch sees what the earlier ones wrote.
@@ -26,6 +42,12 @@ pub struct Slice<'a, B> {
     pub start: usize,
 }
 
+impl<B> Clone for Slice<'_, B> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
 pub struct Dispatch<'a, B, K> {
     pub kernel: &'a K,
     pub arguments: Vec<Slice<'a, B>>,
@@ -33,7 +55,7 @@ pub struct Dispatch<'a, B, K> {
     pub grid: [u32; 3],
 }
 
-/// None is empty, and no two writes overlap.
+/// None is empty. Writes come first, and no two of them overlap.
 pub enum Command<'a, B, R> {
     Write(Slice<'a, B>, &'a [u32]),
     Copy { from: Slice<'a, B>, to: Slice<'a, B>, words: usize },
@@ -47,7 +69,8 @@ pub struct Description {
     pub kind: Kind,
     /// The driver's name and version.
     pub driver: String,
-    pub memory_bytes: u64,
+    /// `None` if the API does not tell.
+    pub memory_bytes: Option<u64>,
     /// What it lacks, if it cannot be used.
     pub lack: Option<&'static str>,
 }

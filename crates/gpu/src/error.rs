@@ -9,6 +9,8 @@ pub enum Error {
     Unsupported(String),
     #[error("a kernel does not compile: {0}")]
     Compile(String),
+    #[error("it fails its check: {0}")]
+    Check(String),
     #[error("the device is out of memory")]
     Memory,
     #[error("the device was lost: {0}")]

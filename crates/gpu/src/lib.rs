@@ -9,15 +9,22 @@
 //! ```
 
 mod code;
+mod demands;
+mod device;
 mod driver;
 mod error;
 mod kernels;
 mod machine;
 mod plan;
+mod store;
 pub mod streams;
 pub mod vulkan;
+pub mod webgpu;
+mod workers;
 
-pub use code::{Code, Language};
+pub use code::{Code, Language, Target};
+pub use demands::Demands;
+pub use device::{Gpu, Trust};
 pub use driver::{Command, Description, Dispatch, Driver, Kind, Slice};
 pub use error::{Error, Result};
-pub use machine::{Demands, Gpu};
+pub use kernels::tiles::MatrixUnits;

@@ -1,12 +1,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use vicugna_gpu::streams::{Compiler, Vendor};
-use vicugna_gpu::{Code, Command, Dispatch, Driver, Gpu, Language, Result};
+use vicugna_gpu::{Code, Command, Dispatch, Driver, Gpu, Language, Result, Target};
 use vicugna_program::conformance::{Precision, hybrid_model};
 use vicugna_program::{Backend, CacheFormat, CacheFormats, Limits, Report, Sequence, Step};
 
 /// Compiles each kernel, and runs none.
-struct Dry(Compiler, [&'static str; 2], &'static AtomicUsize);
+struct Dry(Compiler, &'static str, &'static AtomicUsize);
 
 impl Driver for Dry {
     type Buffer = ();
@@ -17,8 +17,8 @@ impl Driver for Dry {
         "dry"
     }
 
-    fn language(&self) -> Language {
-        self.0.language()
+    fn target(&self) -> Target {
+        Target { language: Language::Cuda, units: self.0.units(Some(self.1)) }
     }
 
     fn allocate(&self, _: usize) -> Result<()> {
@@ -26,11 +26,9 @@ impl Driver for Dry {
     }
 
     fn load(&self, code: &Code) -> Result<()> {
-        for architecture in self.1 {
-            let (_, log) = self.0.compile(code, Some(architecture))?;
-            assert!(log.contains(" 0 bytes spill stores") || self.language() == Language::Hip, "{architecture}: {log}");
-            assert!(code.shared_bytes <= 32 << 10, "{}", code.entry);
-        }
+        let (_, log) = self.0.compile(&code.bytes, Some(self.1))?;
+        assert!(log.contains(" 0 bytes spill stores") || self.1.starts_with("gfx"), "{}: {log}", self.1);
+        assert!(code.shared_bytes <= 32 << 10, "{}", code.entry);
         self.2.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
@@ -45,28 +43,32 @@ impl Driver for Dry {
 }
 
 /// The model has every kernel and format, and the steps take the least and the greatest variant of each.
-fn compile_all(vendor: Vendor, architectures: [&'static str; 2]) {
+fn compile_all(vendor: Vendor, architecture: &'static str) {
     let (program, compiled) = (hybrid_model(Precision::Mixed), &*Box::leak(Box::default()));
-    let gpu = Gpu::new(Dry(Compiler::load(vendor).unwrap(), architectures, compiled));
+    let gpu = Gpu::new(Dry(Compiler::load(vendor).unwrap(), architecture, compiled));
+    assert!(gpu.target().units.is_some() && gpu.read_rate().is_ok());
     let quantised = CacheFormats { keys: CacheFormat::Q8_0, values: CacheFormat::Q4_0 };
-    for (rows, position, cache) in [(1, 200, CacheFormats::default()), (8, 0, quantised)] {
-        let mut executor = gpu.compile(&program, Limits { cache, ..Limits::default() }).unwrap();
+    for (rows, position, cache) in [(1, 200, CacheFormats::default()), (8, 0, quantised), (200, 0, quantised)] {
+        let mut executor = gpu.compile(&program, Limits { cache, exact_prompts: false, ..Limits::default() }).unwrap();
         let pages = vec![Vec::from_iter(0..8); program.pools.len()];
         let sequences = vec![Sequence { position, rows, wanted: rows, pages, ..Sequence::default() }];
         let step = Step { tokens: vec![0; rows], sequences, report: Report::Top(5), ..Step::default() };
         executor.submit(&step).unwrap_or_else(|error| panic!("{error}"));
     }
-    assert!(compiled.load(Ordering::Relaxed) > 40, "{compiled:?}");
+    assert!(compiled.load(Ordering::Relaxed) > 60, "{compiled:?}");
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn nvrtc_compiles_every_kernel_without_spills() {
-    compile_all(Vendor::Nvidia, ["sm_75", "sm_90"]);
+    ["sm_75", "sm_90"].into_iter().for_each(|architecture| compile_all(Vendor::Nvidia, architecture));
 }
 
 #[test]
 #[ignore = "needs hipRTC"]
 fn hiprtc_compiles_every_kernel() {
-    compile_all(Vendor::Amd, ["gfx90a", "gfx1100"]);
+    ["gfx90a", "gfx1100"].into_iter().for_each(|architecture| compile_all(Vendor::Amd, architecture));
+    let compiler = Compiler::load(Vendor::Amd).unwrap();
+    let planes = ["gfx1030", "gfx1201", "gfx942"].map(|name| compiler.units(Some(name)).map(|units| units.plane));
+    assert_eq!(planes, [None, Some(32), Some(64)]);
 }

@@ -1,8 +1,10 @@
 use vicugna_formats::{Format, Tensor};
-use vicugna_gpu::{Code, Command, Demands, Dispatch, Driver, Error, Gpu, Language, Result};
+use vicugna_gpu::{Code, Command, Demands, Dispatch, Driver, Error, Gpu, Language, Result, Target};
 use vicugna_program::{
-    Activation, Backend, Builder, Gain, Limits, Pairing, Program, Report, Rope, Sequence, Step, conformance,
+    Activation, Backend, Builder, Gain, Limits, Pairing, Program, Rope, Sequence, Step, conformance,
 };
+
+const SPIRV: Target = Target { language: Language::Spirv, units: None };
 
 /// Computes nothing, so its results are zeros.
 struct Broken(Option<Error>);
@@ -22,8 +24,8 @@ impl Driver for Broken {
         "broken"
     }
 
-    fn language(&self) -> Language {
-        Language::Spirv
+    fn target(&self) -> Target {
+        SPIRV
     }
 
     fn allocate(&self, _: usize) -> Result<()> {
@@ -76,13 +78,17 @@ fn llama(layers: usize) -> Program {
 }
 
 #[test]
-fn a_layer_takes_six_kernels_and_one_more_at_depth() {
-    let launches = |layers, position| {
-        let sequences = vec![Sequence { position, rows: 1, wanted: 1, ..Sequence::default() }];
-        Demands::of(&llama(layers), &Step { sequences, report: Report::Top(40), ..Step::default() }).unwrap().launches
+fn a_layer_takes_six_kernels_at_any_depth() {
+    let launches = |layers, language| {
+        let limits = Limits { exact_prompts: false, ..Limits::default() };
+        Demands::of(&llama(layers), limits, Target { language, units: None }).unwrap().launches
     };
-    assert!(launches(32, 100) <= 200, "{}", launches(32, 100));
-    assert_eq!([100, 4000].map(|position| launches(32, position) - launches(31, position)), [6, 7]);
+    for language in [Language::Spirv, Language::Cuda] {
+        let [shallow, deep] = launches(32, language);
+        assert!(shallow == deep && deep <= 200, "{shallow} {deep}");
+        assert_eq!(launches(31, language), [deep - 6; 2]);
+    }
+    assert_eq!(launches(32, Language::Wgsl), [0, 32].map(|folds| launches(32, Language::Spirv)[0] + folds));
 }
 
 #[test]
@@ -100,6 +106,6 @@ fn what_a_kernel_cannot_count_is_refused() {
 
 #[test]
 fn tied_embeddings_are_stored_once() {
-    let (bytes, table) = (Demands::of(&llama(0), &Step::default()).unwrap().weight_bytes, 32_000 * 36);
+    let (bytes, table) = (Demands::of(&llama(0), Limits::default(), SPIRV).unwrap().weight_bytes, 32_000 * 36);
     assert!((table..table + 2000).contains(&bytes), "{bytes}");
 }

@@ -74,9 +74,9 @@ impl<'a> Layer<'a> {
         self.net.rms_norm_runs(&self.full(name), x, head_width)
     }
 
-    /// Marks `x` as this layer's output, where the program can be cut.
+    /// Notes that `x` is this layer's output.
     pub fn output(&self, x: Rows<'a>) -> Rows<'a> {
-        x.mark(format!("blk.{}", self.index))
+        x.end_layer()
     }
 
     pub fn full(&self, name: &str) -> String {

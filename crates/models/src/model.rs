@@ -13,7 +13,7 @@ use crate::{Lora, Purpose, Result, import};
 /// A model that is ready for a back end. It shares its weights with the checkpoint that it was built from.
 #[derive(Clone, Debug)]
 pub struct Model {
-    /// From tokens to what the `purpose` needs. The output of layer `n` is marked `blk.n`, for [`vicugna_program::passes::cut`].
+    /// From tokens to what the `purpose` needs.
     pub program: Program,
     pub purpose: Purpose,
     /// The family's name in GGUF files, such as `llama`.

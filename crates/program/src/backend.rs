@@ -10,7 +10,7 @@ pub trait Backend {
 /// Runs steps in the order in which they were submitted. Several may be in flight.
 ///
 /// A row's output has the same bits whatever else is in the step, however its sequence was cut into steps, and
-/// whichever pages and slot hold its past.
+/// whichever pages and slot hold its past. [`Limits::exact_prompts`] has the one exception.
 pub trait Executor: Send {
     fn submit(&mut self, step: &Step) -> Result<Ticket>;
     /// Every ticket must be waited for, once.
@@ -40,6 +40,9 @@ pub struct Limits {
     /// Slots of recurrent state.
     pub slots: usize,
     pub cache: CacheFormats,
+    /// Without this, a back end may round the rows of a prompt in a quicker way of its own. The rows of a reply and of its
+    /// guesses never are.
+    pub exact_prompts: bool,
 }
 
 impl Limits {
@@ -50,7 +53,14 @@ impl Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { rows: 512, pages: 128, window_pages: usize::MAX, slots: 1, cache: CacheFormats::default() }
+        Self {
+            rows: 512,
+            pages: 128,
+            window_pages: usize::MAX,
+            slots: 1,
+            cache: CacheFormats::default(),
+            exact_prompts: true,
+        }
     }
 }
 

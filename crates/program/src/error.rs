@@ -7,8 +7,6 @@ pub enum Error {
     /// The model's weights and settings do not fit together.
     #[error("the model's shapes disagree: {0}")]
     Shape(String),
-    #[error("cannot cut the program at `{name}`: {reason}")]
-    Cut { name: String, reason: &'static str },
     /// A step broke the contract. Nothing was run, and the executor is unchanged.
     #[error("invalid step: {0}")]
     Step(String),

@@ -10,8 +10,8 @@ pub struct Program {
     pub caches: Vec<CacheShape>,
     /// The window of each pool of pages. Caches with one window share a pool, and so a sequence's page table.
     pub pools: Vec<Option<usize>>,
-    /// The places where the program can be [cut](crate::passes::cut).
-    pub marks: Vec<(String, Value)>,
+    /// Each layer's output.
+    pub layer_ends: Vec<Value>,
     /// Holds the wanted rows.
     pub output: Value,
     /// The wanted rows of a second value: the hidden states from which a model's own drafter goes on.
@@ -23,6 +23,13 @@ pub struct Node {
     pub op: Op,
     pub inputs: Vec<Value>,
     pub outputs: Vec<Value>,
+}
+
+impl Node {
+    /// Whether a row reads only some of its weights.
+    pub fn is_routed(&self) -> bool {
+        matches!(self.op, Op::ExpertLinear(_)) && self.inputs.len() > 1
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -110,6 +117,14 @@ impl Program {
         self.nodes.iter().find_map(|node| match &node.op {
             Op::Embed(table, own) if *own == index => Some(table.rows()),
             _ => None,
+        })
+    }
+
+    /// By node. What follows the last layer counts as one more.
+    pub fn layers(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().scan(0, |layer, node| {
+            let ends = self.layer_ends.get(*layer).is_some_and(|end| node.outputs.contains(end));
+            Some(std::mem::replace(layer, *layer + usize::from(ends)))
         })
     }
 

@@ -1,7 +1,9 @@
 use vicugna_formats::Tensor;
 use vicugna_program::conformance::{self, Precision, hybrid_model, run_alone};
-use vicugna_program::passes::{Buffers, cut, optimize};
-use vicugna_program::{Backend, Builder, Executor, Finish, Limits, Op, Program, Reference, Result, RowSet};
+use vicugna_program::passes::{Buffers, optimize, split};
+use vicugna_program::{
+    Backend, Builder, Executor, Finish, Limits, Op, Program, Reference, Result, RowSet, compile_parts,
+};
 
 struct Optimized;
 
@@ -55,13 +57,33 @@ fn no_value_is_overwritten_while_it_is_needed() {
     assert!(buffers.count() < program.nodes.len() / 2);
 }
 
+/// Changes device after every few nodes.
+struct Scattered(usize);
+
+impl Backend for Scattered {
+    fn compile(&self, program: &Program, limits: Limits) -> Result<Box<dyn Executor>> {
+        let parts = split(program, &Vec::from_iter((0..program.nodes.len()).map(|node| node / self.0 % 2)));
+        compile_parts(program, &parts, &[&Reference, &Optimized], limits)
+    }
+}
+
 #[test]
-fn a_cut_that_another_value_crosses_is_refused() {
+fn parts_keep_the_contract_of_a_whole() {
+    let names = ["states", "encoder", "schedule", "candidates", "invalid"];
+    for (name, check) in conformance::CHECKS.into_iter().filter(|check| names.iter().any(|name| check.0.contains(name)))
+    {
+        for length in [1, 7] {
+            check(&Scattered(length)).unwrap_or_else(|error| panic!("{name} in parts of {length}: {error}"));
+        }
+    }
+}
+
+#[test]
+fn nodes_know_their_layers() {
     let net = Builder::new();
     let x = net.embed(&Tensor::from_f32("table", &[1, 2], &[1.0, 2.0]));
-    let program = net.finish((x * 2.0).mark("doubled") + x).unwrap();
-    let message = cut(&program, "doubled").unwrap_err().to_string();
-    assert_eq!(message, "cannot cut the program at `doubled`: another value crosses there");
+    let program = net.finish(((x * 2.0).end_layer() * 3.0).end_layer() + x).unwrap();
+    assert_eq!(Vec::from_iter(program.layers()), [0, 0, 1, 2, 2]);
 }
 
 #[test]

@@ -24,7 +24,9 @@ pub async fn health(state: Shared, uri: Uri) -> Result<Json<Value>, Failure> {
     }
     match state.models.loaded().iter().all(|model| model.service.is_healthy()) {
         true => Ok(Json(json!({ "status": "ok" }))),
-        false => Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the model has stopped or is stuck")),
+        false => {
+            Err(Failure::new(StatusCode::SERVICE_UNAVAILABLE, "the model has stopped, is stuck or has lost its device"))
+        }
     }
 }
 
@@ -99,7 +101,7 @@ pub async fn props(state: Shared, uri: Uri) -> Result<Json<Value>, Failure> {
     Ok(Json(json!({
         "default_generation_settings": { "n_ctx": info.context, "params": parameters::describe(&model.settings) },
         "total_slots": info.slots,
-        "devices": [info.device.label()],
+        "devices": Vec::from_iter(info.setup().devices.iter().map(vicugna_api::Found::label)),
         "model_alias": model.name,
         "model_path": model.path,
         "modalities": { "vision": false, "audio": false },

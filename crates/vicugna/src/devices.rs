@@ -4,14 +4,14 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use vicugna_api::{Device, Error, Found};
+use vicugna_api::{Device, Error, Found, GpuApi, Kind, Speed};
 
 use crate::terminal;
 
 /// List the devices that a model can run on
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Devices {
-    /// Compare every op of each device with the reference, and print a report. It can take some minutes
+    /// Compare every op of each device with the reference, time each GPU, and print a report. It can take some minutes
     #[arg(long)]
     check: bool,
     /// Only this device, or those of this kind
@@ -32,7 +32,7 @@ impl Devices {
         let (mut listed, mut failed) = (0, 0);
         for found in vicugna_api::devices() {
             let found = match found {
-                Ok(found) if self.is_wanted(found.device) => found,
+                Ok(found) if self.device.is_none_or(|name| name == Device::Auto || found.is(name)) => found,
                 Ok(_) => continue,
                 Err(Error::Device { device: absent, .. }) if !self.is_about(absent) => continue,
                 Err(error) => {
@@ -49,8 +49,10 @@ impl Devices {
                 problem.unwrap_or_default()
             ))?;
             listed += 1;
-            if self.check && found.problem.is_none() {
-                failed += check(&found)?;
+            // Without a name, the check is about what `auto` may take.
+            let is_eligible = found.kind <= Kind::Cpu && !found.is(Device::Gpu(GpuApi::WebGpu, None));
+            if self.check && found.problem.is_none() && (is_eligible || self.device.is_some()) {
+                failed += check(&found).or_else(|error| terminal::print(format!("  FAILED  {error}\n")).map(|()| 1))?;
             }
         }
         ensure!(listed > 0, "there is no such device");
@@ -60,14 +62,10 @@ impl Devices {
 
     /// `absent` names an API, and no index.
     fn is_about(&self, absent: Device) -> bool {
-        self.is_wanted(absent) || matches!(self.device, Some(Device::Gpu(api, _)) if absent == Device::Gpu(api, None))
-    }
-
-    fn is_wanted(&self, device: Device) -> bool {
         match self.device {
             None | Some(Device::Auto) => true,
-            Some(Device::Gpu(api, None)) => matches!(device, Device::Gpu(own, _) if own == api),
-            Some(wanted) => wanted == device,
+            Some(Device::Gpu(api, _)) => absent == Device::Gpu(api, None),
+            Some(_) => false,
         }
     }
 }
@@ -82,5 +80,14 @@ fn check(found: &Found) -> Result<usize> {
         )?;
     }
     terminal::print(format!("  {failed} failed, in {:.0?}\n", start.elapsed()))?;
+    if let Some(Speed { width, layers, has_matrix_units, prompt, reply, reply_bytes, peak_bytes }) = found.speed()? {
+        let (units, share) = (if has_matrix_units { "with" } else { "without" }, 100.0 * reply_bytes / peak_bytes);
+        let [reply_rate, peak_rate] = [reply_bytes, peak_bytes].map(|bytes| bytes / 1e9);
+        terminal::print(format!(
+            "  speed of a Llama in Q4_0, with {layers} layers of width {width}:\n    \
+             prompt  {prompt:.0} tokens/s, {units} matrix units\n    \
+             reply   {reply:.1} tokens/s, which reads {reply_rate:.1} GB/s: {share:.0}% of the measured {peak_rate:.1} GB/s\n"
+        ))?;
+    }
     Ok(failed)
 }

@@ -53,6 +53,10 @@ fn execute() -> Result<()> {
     match flags::parse(env::args_os(), &[])? {
         Command::Run(run) if run.reply.cache_list => cache::List::default().execute(),
         Command::Serve(serve) if serve.reply.cache_list => cache::List::default().execute(),
+        Command::Run(run) if run.reply.engine.devices.list_devices => devices::Devices::default().execute(),
+        Command::Serve(serve) if serve.reply.engine.devices.list_devices => devices::Devices::default().execute(),
+        Command::Perplexity(own) if own.engine.devices.list_devices => devices::Devices::default().execute(),
+        Command::Bench(bench) if bench.list_devices => devices::Devices::default().execute(),
         Command::Run(run) => run.execute(),
         Command::Serve(serve) => serve.execute(),
         Command::Bench(bench) => bench.execute(),

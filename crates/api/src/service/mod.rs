@@ -88,6 +88,7 @@ pub struct Usage {
     pub accepted_tokens: usize,
     pub longest_sequence: usize,
     step_started: Option<Instant>,
+    has_failed: bool,
 }
 
 impl Service {
@@ -110,9 +111,10 @@ impl Service {
         lock(&self.usage).clone()
     }
 
-    /// False once the model has stopped, or while a step is stuck.
+    /// False once the model has stopped, while a step is stuck, and from a device's failure until a step works again.
     pub fn is_healthy(&self) -> bool {
-        !self.thread.is_finished() && self.usage().step_started.is_none_or(|start| start.elapsed() < LONGEST_STEP)
+        let Usage { step_started, has_failed, .. } = self.usage();
+        !self.thread.is_finished() && !has_failed && step_started.is_none_or(|start| start.elapsed() < LONGEST_STEP)
     }
 
     /// Queues a prompt to be continued. [`Settings::interrupt`] is not heeded: the listener cancels.

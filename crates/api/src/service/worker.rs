@@ -175,5 +175,6 @@ fn timed_step(engine: &mut Engine, usage: &Mutex<Usage>, tell: impl FnMut(JobId,
     let has_run = engine.step(tell);
     let mut usage = lock(usage);
     (usage.step_started, usage.steps) = (None, usage.steps + u64::from(has_run));
+    usage.has_failed = engine.has_failed();
     started.elapsed()
 }

@@ -1,14 +1,14 @@
 //! Attention over pages, with no matrix of scores in memory.
 //!
 //! Spans are fixed in absolute positions and folded in order. Either one workgroup folds them as it goes, or each has a
-//! workgroup of its own and [`merge`] folds them. Both give the same bits.
+//! workgroup of its own and the last to end folds them. Both give the same bits.
 
 use cubecl_core as cubecl;
 use cubecl_core::prelude::*;
 
 use super::cache::{self, FIRST_SEEN, POSITION, Store, TEXT_END};
 use super::memory::thread;
-use super::{MOST_THREADS, Memory, View};
+use super::{Memory, View};
 
 /// Positions in a span, and threads in a workgroup.
 pub const SPAN: usize = 128;
@@ -24,11 +24,21 @@ pub struct Attention {
     pub scale: f32,
     pub sinks: Option<View>,
     pub is_bidirectional: bool,
-    /// For each row's first span, then for each one's second, and so on: the largest score and the sum of weights of each head, and then its sums of values.
+    /// For each row's first span, then for each one's second, and so on: the largest score and the sum of weights of each
+    /// head, and then its sums of values.
     pub partials: View,
+    /// Counts the spans that have ended, for each row and head. It is zero between launches. `None` if workgroups cannot
+    /// rely on each other's writes, so that a second launch must fold them.
+    pub arrivals: Option<View>,
     pub y: View,
-    /// Whether each span has its own workgroup.
-    pub is_split: bool,
+    pub task: Task,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Task {
+    AllSpans,
+    OneSpan,
+    Fold,
 }
 
 impl Attention {
@@ -82,10 +92,12 @@ pub fn attend(memory: &mut Memory, #[comptime] op: Attention) {
         let first = memory.index(op.places, row, FIRST_SEEN);
         let end = end_seen(memory, op, row);
         let from = first / SPAN + CUBE_POS_Z as usize;
-        let mut to = (end - 1) / SPAN + 1;
-        if op.is_split {
-            to = to.min(from + 1);
-        }
+        let spans = (end - 1) / SPAN + 1 - first / SPAN;
+        let to = match op.task {
+            Task::AllSpans => from + spans,
+            Task::OneSpan => (first / SPAN + spans).min(from + 1),
+            Task::Fold => from,
+        };
         for span in from..to {
             let start = (span * SPAN).max(first);
             let stop = ((span + 1) * SPAN).min(end);
@@ -97,55 +109,71 @@ pub fn attend(memory: &mut Memory, #[comptime] op: Attention) {
             #[unroll]
             for index in 0..together * columns {
                 let (head, column) = comptime![(index / columns, index % columns * SPAN)];
-                if comptime![!op.is_split] {
+                if comptime![op.task == Task::AllSpans] {
                     fold(&mut folds, index, most[head], totals[head], sums[index]);
                 } else {
                     let own = CUBE_POS_Z as usize * rows + row;
                     let at = (first_head + head) * (op.value_width + 2);
                     if thread() + column == 0 {
-                        memory.set(op.partials, own, at, most[head]);
-                        memory.set(op.partials, own, at + 1, totals[head]);
+                        memory.atom(op.partials, own, at).store(u32::reinterpret(most[head]));
+                        memory.atom(op.partials, own, at + 1).store(u32::reinterpret(totals[head]));
                     }
                     if thread() + column < op.value_width {
-                        memory.set(op.partials, own, at + 2 + thread() + column, sums[index]);
+                        memory.atom(op.partials, own, at + 2 + thread() + column).store(u32::reinterpret(sums[index]));
                     }
                 }
             }
         }
-        if comptime![!op.is_split] {
+
+        let mut is_last = comptime![op.task != Task::OneSpan].runtime();
+        if let Some(arrivals) = comptime![op.arrivals.filter(|_| op.task == Task::OneSpan)] {
+            if from < to {
+                is_last = arrive(memory.atom(arrivals, row, first_head), &mut weights) == spans;
+            }
+            if is_last && thread() == 0 {
+                memory.atom(arrivals, row, first_head).store(0u32);
+            }
+        }
+        if is_last {
+            if comptime![op.task != Task::AllSpans] {
+                fold_partials(memory, op, rows, spans, &mut folds);
+            }
             #[unroll]
             for index in 0..together * columns {
                 let column = thread() + index % columns * SPAN;
                 if column < op.value_width {
-                    memory.set(
-                        op.y,
-                        row,
-                        (first_head + index / columns) * op.value_width + column,
-                        result(&folds, index),
-                    );
+                    let at = (first_head + index / columns) * op.value_width + column;
+                    memory.set(op.y, row, at, folds[3 * index + 2] / folds[3 * index + 1]);
                 }
             }
         }
     }
 }
 
+/// How many workgroups have come this far, with this one. It then sees what they wrote.
 #[cube]
-pub fn merge(memory: &mut Memory, #[comptime] op: Attention) {
-    let row = CUBE_POS_Y as usize;
-    let column = CUBE_POS_X as usize * MOST_THREADS + thread();
-    let rows = memory.index(op.count, 0usize, 0usize);
-    if row < rows && column < op.y.width {
-        let head = column / op.value_width;
-        let at = head * (op.value_width + 2);
-        let mut folds = Array::<f32>::new(3usize);
-        begin(memory, op.sinks, head, &mut folds, 0usize);
-        let spans = (end_seen(memory, op, row) - 1) / SPAN + 1 - memory.index(op.places, row, FIRST_SEEN) / SPAN;
-        for span in 0..spans {
-            let own = span * rows + row;
-            let sum = memory.float(op.partials, own, at + 2 + column % op.value_width);
-            fold(&mut folds, 0usize, memory.float(op.partials, own, at), memory.float(op.partials, own, at + 1), sum);
+fn arrive(arrivals: &Atomic<u32>, shared: &mut Shared<[f32]>) -> usize {
+    sync_storage();
+    if thread() == 0 {
+        shared[0] = (arrivals.fetch_add(1u32) + 1) as f32;
+    }
+    sync_storage();
+    shared[0] as usize
+}
+
+#[cube]
+fn fold_partials(memory: &Memory, #[comptime] op: Attention, rows: usize, spans: usize, folds: &mut Array<f32>) {
+    let (together, columns) = comptime![(op.together(), op.columns())];
+    for span in 0..spans {
+        let own = span * rows + CUBE_POS_Y as usize;
+        #[unroll]
+        for index in 0..together * columns {
+            let at = (CUBE_POS_X as usize * together + index / columns) * (op.value_width + 2);
+            let column = (thread() + index % columns * SPAN).min(op.value_width - 1);
+            let most = f32::reinterpret(memory.atom(op.partials, own, at).load());
+            let total = f32::reinterpret(memory.atom(op.partials, own, at + 1).load());
+            fold(folds, index, most, total, f32::reinterpret(memory.atom(op.partials, own, at + 2 + column).load()));
         }
-        memory.set(op.y, row, column, result(&folds, 0usize));
     }
 }
 
@@ -280,9 +308,4 @@ fn fold(folds: &mut Array<f32>, #[comptime] index: usize, most: f32, total: f32,
     folds[3 * index] = largest;
     folds[3 * index + 1] = fma(folds[3 * index + 1], old, total * new);
     folds[3 * index + 2] = fma(folds[3 * index + 2], old, sum * new);
-}
-
-#[cube]
-fn result(folds: &Array<f32>, #[comptime] index: usize) -> f32 {
-    folds[3 * index + 2] / folds[3 * index + 1]
 }

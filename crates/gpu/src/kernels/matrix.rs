@@ -14,6 +14,12 @@ use super::numbers::{from_half, signed};
 use super::{MOST_THREADS, Memory, View};
 
 pub const LANES: usize = 16;
+pub const HALF_RUN: usize = RUN / 2;
+/// Of a quantised cell, or of half a cell of floats, as it comes from memory.
+pub const MOST_RAW_WORDS: usize = HALF_RUN;
+/// Where such words have the factors and the scales, after the planes.
+const RAW_FACTORS: usize = 8;
+const RAW_SCALES: usize = 9;
 const EACH_BYTE: u32 = 0x0101_0101;
 
 #[derive(Clone, Debug)]
@@ -157,23 +163,14 @@ pub struct Cell {
 #[cube]
 impl Cell {
     pub fn read(memory: &Memory, #[comptime] matrix: Matrix, run: usize, lane: usize) -> Cell {
+        let mut raw = Array::<u32>::new(RAW_SCALES + 1);
+        fetch_half(memory, matrix.clone(), run, lane, 0usize, &mut raw);
+        Cell::unpack(memory, matrix, run, lane, &raw)
+    }
+
+    fn unpack(memory: &Memory, #[comptime] matrix: Matrix, run: usize, lane: usize, planes: &Array<u32>) -> Cell {
         let layout = comptime![matrix.layout.clone()];
         let coding = comptime![layout.coding()];
-        let mut planes = Array::<u32>::new(coding.bits);
-        #[unroll]
-        for vector in 0..layout.vectors {
-            let four = read_vector(memory, matrix.clone(), run * layout.vectors + vector, lane);
-            #[unroll]
-            for word in 0..4usize {
-                planes[4 * vector + word] = four.extract(word);
-            }
-        }
-        #[unroll]
-        for word in 0..comptime![layout.narrow_codes.len()] {
-            let field = comptime![layout.narrow_codes[word]];
-            planes[4 * layout.vectors + word] = read_field(memory, matrix.words, field, run * LANES + lane);
-        }
-
         let mut levels = Array::<u32>::new(8usize);
         #[unroll]
         for quad in 0..8usize {
@@ -190,14 +187,13 @@ impl Cell {
             levels[quad] = codes;
         }
 
-        let factors =
-            read_field(memory, matrix.words, layout.factors, run / comptime![layout.block_runs()] * LANES + lane);
+        let factors = in_word(layout.factors, run / comptime![layout.block_runs()] * LANES + lane, planes[RAW_FACTORS]);
         let d = if comptime![layout.factors.bits == 8] {
             f32::reinterpret((factors & 255) << 23)
         } else {
             from_half(factors)
         };
-        let scales = read_field(memory, matrix.words, layout.scales, run * LANES + lane);
+        let scales = in_word(layout.scales, run * LANES + lane, planes[RAW_SCALES]);
         Cell { levels, d: d * coding.unit, m: from_half(factors >> 16), scales }
     }
 
@@ -232,15 +228,91 @@ pub fn read_vector(memory: &Memory, #[comptime] matrix: Matrix, vector: usize, l
     }
 }
 
-/// Above its own bits, it has those of its neighbours.
+/// Loads all of a quantised cell, or else half of one. Nothing here waits for the loads.
 #[cube]
-fn read_field(memory: &Memory, #[comptime] words: View, #[comptime] field: Field, index: usize) -> u32 {
+pub fn fetch_half(
+    memory: &Memory,
+    #[comptime] matrix: Matrix,
+    run: usize,
+    lane: usize,
+    half: usize,
+    raw: &mut Array<u32>,
+) {
+    let layout = comptime![matrix.layout.clone()];
+    let (vectors, skipped) = comptime![if layout.format.is_quantized() {
+        (layout.vectors, 0)
+    } else {
+        (layout.vectors / 2, layout.vectors / 2)
+    }];
+    #[unroll]
+    for vector in 0..vectors {
+        let four = read_vector(memory, matrix.clone(), run * layout.vectors + half * skipped + vector, lane);
+        #[unroll]
+        for word in 0..4usize {
+            raw[4 * vector + word] = four.extract(word);
+        }
+    }
+    if comptime![layout.format.is_quantized()] {
+        let cell = run * LANES + lane;
+        #[unroll]
+        for word in 0..comptime![layout.narrow_codes.len()] {
+            raw[4 * vectors + word] = word_of(memory, matrix.words, comptime![layout.narrow_codes[word]], cell);
+        }
+        let block = run / comptime![layout.block_runs()] * LANES + lane;
+        raw[RAW_FACTORS] = word_of(memory, matrix.words, layout.factors, block);
+        raw[RAW_SCALES] = word_of(memory, matrix.words, layout.scales, cell);
+    }
+}
+
+/// The weights in half of a cell, from what [`fetch_half`] loaded.
+#[cube]
+pub fn expand_half(
+    memory: &Memory,
+    #[comptime] matrix: Matrix,
+    run: usize,
+    lane: usize,
+    half: usize,
+    raw: &Array<u32>,
+) -> Array<f32> {
+    let format = matrix.layout.format;
+    let mut weights = Array::<f32>::new(HALF_RUN);
+    if comptime![format.is_quantized()] {
+        let coding = comptime![matrix.layout.coding()];
+        let cell = Cell::unpack(memory, matrix, run, lane, raw);
+        let group = (half * coding.scales / 2) as u32;
+        let scale = cell.d * cell.scale(coding, group) as f32;
+        let offset = if coding.has_mins { cell.m * cell.min(coding, group) as f32 } else { 0.0f32.runtime() };
+        #[unroll]
+        for index in 0..HALF_RUN {
+            let levels = select(half == 0, cell.levels[index / 4], cell.levels[4 + index / 4]) ^ (EACH_BYTE << 7);
+            // A byte in the last place of 2²³ becomes a float without a conversion, which is slow on many devices.
+            let raised = f32::reinterpret(((levels >> comptime![8 * index as u32 % 32]) & 255) | 0x4b00_0000);
+            weights[index] = fma(raised - comptime![((1 << 23) + 128 + zero(coding)) as f32], scale, offset);
+        }
+    } else {
+        let each = comptime![4 / format.block_bytes()];
+        #[unroll]
+        for index in 0..HALF_RUN {
+            weights[index] = float_weight(format, raw[index / each], comptime![(index % each) as u32]);
+        }
+    }
+    weights
+}
+
+/// The word that has one of a field's numbers.
+#[cube]
+fn word_of(memory: &Memory, #[comptime] words: View, #[comptime] field: Field, index: usize) -> u32 {
     if comptime![field.bits == 0] {
         0u32.runtime()
     } else {
-        let each = comptime![32 / field.bits];
-        memory.word(words, 0usize, index / each + field.start) >> (index % each * field.bits) as u32
+        memory.word(words, 0usize, index / comptime![32 / field.bits] + field.start)
     }
+}
+
+/// That number. Above its own bits, it has those of its neighbours.
+#[cube]
+fn in_word(#[comptime] field: Field, index: usize, word: u32) -> u32 {
+    word >> (index * field.bits % 32) as u32
 }
 
 /// One of the weights in a word of a float format.
@@ -256,25 +328,16 @@ pub fn float_weight(#[comptime] format: Format, word: u32, index: u32) -> f32 {
 /// Writes the weights of one of the matrix's rows to a row of `y`, with the threads of a workgroup.
 #[cube]
 pub fn copy_row(memory: &mut Memory, #[comptime] matrix: Matrix, entry: usize, #[comptime] y: View, row: usize) {
-    let layout = comptime![matrix.layout.clone()];
-    let first = entry / LANES * layout.runs;
-    for column in range_stepped(thread(), y.width, MOST_THREADS) {
-        let weight = if comptime![layout.format.is_quantized()] {
-            let coding = comptime![layout.coding()];
-            let cell = Cell::read(memory, matrix.clone(), first + column / RUN, entry % LANES);
-            let level =
-                signed(cell.levels[column % RUN / 4], (column % 4 * 8) as u32, 8usize) - comptime![zero(coding)];
-            let half = (column % RUN * coding.scales / RUN) as u32;
-            let mut weight = cell.d * cell.scale(coding, half) as f32 * level as f32;
-            if coding.has_mins {
-                weight += cell.m * cell.min(coding, half) as f32;
+    let mut raw = Array::<u32>::new(MOST_RAW_WORDS);
+    for half in range_stepped(thread(), comptime![y.width.div_ceil(HALF_RUN)], MOST_THREADS) {
+        let run = entry / LANES * matrix.layout.runs + half / 2;
+        fetch_half(memory, matrix.clone(), run, entry % LANES, half % 2, &mut raw);
+        let weights = expand_half(memory, matrix.clone(), run, entry % LANES, half % 2, &raw);
+        #[unroll]
+        for index in 0..HALF_RUN {
+            if half * HALF_RUN + index < y.width {
+                memory.set(y, row, half * HALF_RUN + index, weights[index]);
             }
-            weight
-        } else {
-            let each = comptime![4 / layout.format.block_bytes()];
-            let at = ((first * layout.vectors + column / each / 4) * LANES + entry % LANES) * 4 + column / each % 4;
-            float_weight(layout.format, memory.word(matrix.words, 0usize, at), (column % each) as u32)
-        };
-        memory.set(y, row, column, weight);
+        }
     }
 }

@@ -10,6 +10,8 @@ pub struct Memory {
     pub words: Sequence<Box<[u32]>>,
     /// For loads of 16 bytes.
     pub vectors: Sequence<Box<[Four]>>,
+    /// For what passes between workgroups.
+    pub atoms: Sequence<Box<[Atomic<u32>]>>,
 }
 
 /// CubeCL passes arguments through `into`, which does not reborrow.
@@ -47,6 +49,10 @@ impl Memory {
 
     pub fn four(&self, #[comptime] argument: usize, at: usize) -> Four {
         self.vectors.index(argument)[at]
+    }
+
+    pub fn atom(&self, #[comptime] view: View, row: usize, column: usize) -> &Atomic<u32> {
+        &self.atoms.index(view.argument)[row * view.width + column + view.start]
     }
 
     pub fn set_word(&mut self, #[comptime] view: View, row: usize, column: usize, word: u32) {

@@ -1,6 +1,6 @@
 //! The kernels. Shapes and formats are constants in them, and whatever changes between steps is in a buffer.
 //!
-//! A row's arithmetic has one order, whichever variant of a kernel takes it.
+//! A row's arithmetic has one order, whichever variant of a kernel takes it. Only `tiles` rounds in a way of its own.
 
 pub mod attention;
 pub mod cache;
@@ -12,12 +12,15 @@ pub mod product;
 pub mod recurrent;
 pub mod route;
 pub mod rows;
+pub mod scan;
+pub mod tiles;
 pub mod top;
 
 use cubecl_core as cubecl;
 use cubecl_core::prelude::*;
 
 pub use memory::{Memory, MemoryCompilationArg, View};
+pub use numbers::HALF;
 
 pub const MOST_THREADS: usize = 256;
 pub const SHARED_BYTES: usize = 32 << 10;
@@ -27,25 +30,36 @@ pub const MOST_BUFFERS: usize = 15;
 #[derive(Clone, Debug)]
 pub enum Kernel {
     Product(product::Product),
+    Prepare(tiles::Tiles),
+    Group(tiles::Tiles),
+    Tiles(tiles::Tiles),
     Rows(rows::Stages),
     Attend(attention::Attention),
-    Merge(attention::Attention),
     Conv(recurrent::Conv),
     Delta(recurrent::Delta),
     Top(top::Top),
+    Scan(View),
 }
 
 impl Kernel {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Product(_) => "product",
+            Self::Prepare(_) => "prepare",
+            Self::Group(_) => "group_rows",
+            Self::Tiles(_) => "tiles",
             Self::Rows(_) => "rows",
             Self::Attend(_) => "attend",
-            Self::Merge(_) => "merge",
             Self::Conv(_) => "convolve",
             Self::Delta(_) => "delta",
             Self::Top(_) => "top",
+            Self::Scan(_) => "scan",
         }
+    }
+
+    /// Whether it needs its threads in whole planes of the [units'](tiles::MatrixUnits) size.
+    pub fn plane(&self) -> Option<usize> {
+        if let Self::Tiles(tiles) = self { tiles.units.map(|units| units.plane) } else { None }
     }
 
     pub fn threads(&self) -> usize {
@@ -61,11 +75,14 @@ impl Kernel {
 pub fn entry(memory: &mut Memory, #[comptime] kernel: Kernel) {
     match kernel {
         Kernel::Product(own) => product::multiply(memory, own),
+        Kernel::Prepare(own) => tiles::prepare(memory, own),
+        Kernel::Group(own) => tiles::group(memory, own),
+        Kernel::Tiles(own) => tiles::multiply(memory, own),
         Kernel::Rows(own) => rows::run(memory, own),
         Kernel::Attend(own) => attention::attend(memory, own),
-        Kernel::Merge(own) => attention::merge(memory, own),
         Kernel::Conv(own) => recurrent::convolve(memory, own),
         Kernel::Delta(own) => recurrent::delta(memory, own),
         Kernel::Top(own) => top::select_best(memory, own),
+        Kernel::Scan(y) => scan::scan(memory, y),
     }
 }

@@ -1,7 +1,9 @@
-//! Arithmetic that devices lack or disagree on. It needs no 16-bit types, and keeps a NaN.
+//! Arithmetic that devices lack or disagree on. It keeps a NaN, and uses `f16` only where a device has it.
 
 use cubecl_core as cubecl;
+use cubecl_core::ir::{ElemType, FloatKind};
 use cubecl_core::prelude::*;
+use half::f16;
 use vicugna_program::Activation;
 
 pub const MAGNITUDE: u32 = 0x7fff_ffff;
@@ -13,13 +15,29 @@ const REBIAS: u32 = 0x3800_0000;
 /// Adding this leaves the nearest whole number in the lowest bits.
 const ROUNDER: f32 = (3 << 22) as f32;
 
+pub const HALF: ElemType = ElemType::Float(FloatKind::F16);
+
 /// The `f16` in a word's lower half.
 #[cube]
 pub fn from_half(word: u32) -> f32 {
-    let size = word & 0x7fff;
-    let small = u32::reinterpret(size as f32 * comptime![2f32.powi(-24)]);
-    let large = select(size >= 0x7c00, (size << 13) | INFINITY, (size << 13) + REBIAS);
-    f32::reinterpret(select(size < 0x400, small, large) | ((word & 0x8000) << 16))
+    let device = comptime::device_properties();
+    if comptime![device.supports_type(HALF)] {
+        f32::cast_from(Vector::<f16, Const<2>>::reinterpret(word).extract(0usize))
+    } else {
+        let size = word & 0x7fff;
+        let small = u32::reinterpret(size as f32 * comptime![2f32.powi(-24)]);
+        let large = select(size >= 0x7c00, (size << 13) | INFINITY, (size << 13) + REBIAS);
+        f32::reinterpret(select(size < 0x400, small, large) | ((word & 0x8000) << 16))
+    }
+}
+
+/// For matrix units, which come with `f16`.
+#[cube]
+pub fn to_halves(low: f32, high: f32) -> u32 {
+    let mut pair = Vector::<f16, Const<2>>::empty();
+    pair.insert(0usize, f16::cast_from(low));
+    pair.insert(1usize, f16::cast_from(high));
+    u32::reinterpret(pair)
 }
 
 /// Rounds to the nearest finite `f16`.

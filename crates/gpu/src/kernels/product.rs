@@ -20,6 +20,7 @@ const ROUNDED: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Product {
+    /// Of the rows that it takes.
     pub count: View,
     pub x: View,
     /// The argument that has `x` as vectors, if any weights are quantised.
@@ -46,21 +47,33 @@ pub struct Part {
 pub struct Experts {
     pub route: Option<View>,
     pub used: usize,
+    pub all: usize,
 }
 
 impl Product {
     /// The two parts of a gate share their workgroups.
-    fn is_gate(&self) -> bool {
+    pub fn is_gate(&self) -> bool {
         matches!(self.finish, Finish::Gate(..))
     }
 
-    fn first_group(&self, part: usize) -> usize {
+    /// Of a part, where each workgroup has this many `outputs`.
+    pub fn first_group(&self, part: usize, outputs: usize) -> usize {
         let before = if self.is_gate() { part / 2 } else { part };
-        self.parts[..before].iter().map(|part| part.matrix.layout.panels()).sum()
+        self.parts[..before].iter().map(|part| part.matrix.layout.rows.div_ceil(outputs)).sum()
     }
 
     pub fn groups(&self) -> usize {
-        self.first_group(self.parts.len())
+        self.first_group(self.parts.len(), LANES)
+    }
+
+    /// The experts of a row.
+    pub fn used(&self) -> usize {
+        self.experts.map_or(1, |experts| experts.used)
+    }
+
+    /// In a row of `x`: one for all its experts, or one for each.
+    pub fn inputs(&self) -> usize {
+        self.x.width / self.columns
     }
 
     /// The columns of `x` between the inputs of one expert and the next.
@@ -98,8 +111,10 @@ pub fn multiply(memory: &mut Memory, #[comptime] product: Product) {
         if comptime![product.is_gate()] {
             second = across_slices(&sums, tile, tile, &mut shared);
         }
-        if thread() / LANES < tile {
-            finish(memory, product.clone(), first_row + thread() / LANES, expert, first, second);
+        let row = first_row + thread() / LANES;
+        if thread() / LANES < tile && row < memory.index(product.count, 0usize, 0usize) {
+            let member = row * comptime![product.used()] + CUBE_POS_Z as usize;
+            emit(memory, product.clone(), LANES, member, expert, first, second);
         }
     }
 }
@@ -135,7 +150,7 @@ fn add_products(
             let panels = comptime![matrix.layout.panels()];
             let at = comptime![if product.is_gate() { index * product.tile } else { 0 }];
             // It wraps around for earlier parts' workgroups.
-            let panel = CUBE_POS_X as usize - comptime![product.first_group(index)];
+            let panel = CUBE_POS_X as usize - comptime![product.first_group(index, LANES)];
             if panel < panels {
                 let first = (expert * panels + panel) * runs;
                 for run in range_stepped(chunk + thread() / LANES, (chunk + chunk_runs).min(runs), SLICES) {
@@ -209,7 +224,7 @@ fn round_run(
 }
 
 #[cube]
-fn normalized(memory: &Memory, #[comptime] norm: Option<Norm>, x: f32, factor: f32, column: usize) -> f32 {
+pub fn normalized(memory: &Memory, #[comptime] norm: Option<Norm>, x: f32, factor: f32, column: usize) -> f32 {
     if comptime![norm.is_some()] { scaled(memory, comptime![norm.unwrap()], x, factor, column) } else { x }
 }
 
@@ -293,18 +308,28 @@ fn across_slices(sums: &Array<f32>, #[comptime] at: usize, #[comptime] tile: usi
     total
 }
 
+/// Finishes and writes the thread's column of a workgroup's `outputs`. `member` is a row's number times the experts that it
+/// uses, plus one of its choices.
 #[cube]
-fn finish(memory: &mut Memory, #[comptime] product: Product, row: usize, expert: usize, first: f32, second: f32) {
+pub fn emit(
+    memory: &mut Memory,
+    #[comptime] product: Product,
+    #[comptime] outputs: usize,
+    member: usize,
+    expert: usize,
+    first: f32,
+    second: f32,
+) {
     #[unroll]
     for index in 0..comptime![if product.is_gate() { 1 } else { product.parts.len() }] {
         let part = comptime![product.parts[index].clone()];
-        let panel = CUBE_POS_X as usize - comptime![product.first_group(index)];
-        let column = panel * LANES + thread() % LANES;
-        if panel < comptime![part.matrix.layout.panels()] && column < part.matrix.layout.rows {
+        let group = CUBE_POS_X as usize - comptime![product.first_group(index, outputs)];
+        let column = group * outputs + thread() % outputs;
+        if group < comptime![part.matrix.layout.rows.div_ceil(outputs)] && column < part.matrix.layout.rows {
             let own = memory.biased(part.bias, expert, column, first);
             let y = match product.finish {
                 Finish::Separate => own,
-                Finish::Residual => own + memory.float(comptime![product.residual.unwrap()], row, column),
+                Finish::Residual => own + memory.float(comptime![product.residual.unwrap()], member, column),
                 Finish::Activate(activation) => activate(activation, own),
                 Finish::Gate(activation, other) => {
                     let mut up = memory.biased(comptime![product.parts[1].bias], expert, column, second);
@@ -314,7 +339,7 @@ fn finish(memory: &mut Memory, #[comptime] product: Product, row: usize, expert:
                     activate(activation, own) * up
                 }
             };
-            memory.set(part.y, row, CUBE_POS_Z as usize * part.matrix.layout.rows + column, y);
+            memory.set(part.y, 0usize, member * part.matrix.layout.rows + column, y);
         }
     }
 }

@@ -1,9 +1,9 @@
 //! What the host tells the kernels about a step.
 
-use vicugna_program::{Program, RowSet, Step, first_visible};
+use vicugna_program::{Limits, Program, RowSet, Step, first_visible};
 
 use crate::kernels::cache::PLACE_WORDS;
-use crate::plan::Feed;
+use crate::plan::{Feed, exact_rows};
 
 /// The rows in a slot's stash. Only one of the two kinds is there at a time.
 #[derive(Clone, Copy, Default)]
@@ -12,9 +12,13 @@ pub struct Stashed {
     pub proposed: usize,
 }
 
-pub fn fill(feed: &Feed, step: &Step, program: &Program, stashed: &[Stashed]) -> Vec<u32> {
+pub fn fill(feed: &Feed, step: &Step, program: &Program, limits: Limits, stashed: &[Stashed]) -> Vec<u32> {
     match *feed {
-        Feed::Counts => words([step.row_count(RowSet::All), step.row_count(RowSet::Wanted), step.sequences.len()]),
+        Feed::Counts => {
+            let sets = [RowSet::All, RowSet::Wanted];
+            let (rows, exact) = (sets.map(|set| step.row_count(set)), sets.map(|set| exact_rows(step, set, limits)));
+            words(rows.into_iter().chain([step.sequences.len()]).chain(exact))
+        }
         Feed::Rows => bytemuck::cast_slice(&step.rows).to_vec(),
         Feed::Entries(index) => words(step.entries(index)),
         Feed::Sources => {

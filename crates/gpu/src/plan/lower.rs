@@ -10,7 +10,7 @@ use crate::kernels::route::Route;
 use crate::kernels::rows::{Stage, Stages};
 use crate::kernels::top::SEGMENT;
 use crate::kernels::{Kernel, MOST_BUFFERS, View, norm};
-use crate::{Error, Result};
+use crate::{Error, Result, Target};
 
 /// The most arguments that an op needs besides its values, the count and the constants included.
 const EXTRA_ARGUMENTS: usize = 5;
@@ -20,6 +20,7 @@ const MOST_ROWS: usize = 1 << 15;
 pub struct Lowering<'a> {
     pub program: &'a Program,
     pub limits: Limits,
+    pub target: Target,
     pub plan: Plan,
     homes: Buffers,
     /// The regions that several launches may use, by what they are for.
@@ -30,20 +31,20 @@ pub struct Lowering<'a> {
 /// The launch that is being put together.
 #[derive(Default)]
 pub struct Open {
-    pub arguments: [Vec<RegionId>; 2],
+    pub arguments: [Vec<RegionId>; 3],
     constants: Option<RegionId>,
     stages: Vec<Stage>,
     set: Option<RowSet>,
 }
 
 impl Plan {
-    pub fn new(program: &Program, limits: Limits) -> Result<Self> {
+    pub fn new(program: &Program, limits: Limits, target: Target) -> Result<Self> {
         if limits.rows > MOST_ROWS {
             return Err(Error::Unsupported(format!("steps of more than {MOST_ROWS} rows")));
         }
         let program = &passes::optimize(program);
         let (plan, homes, named, open) = (Plan::default(), Buffers::plan(program), HashMap::new(), Open::default());
-        let mut lowering = Lowering { program, limits, plan, homes, named, open };
+        let mut lowering = Lowering { program, limits, target, plan, homes, named, open };
         program.nodes.iter().try_for_each(|node| lowering.node(node))?;
         lowering.close_stages();
         let results = program.results().map(|value| (lowering.region(value), program.shape(value).width)).collect();
@@ -164,6 +165,11 @@ impl Lowering<'_> {
         self.plan.launches.push(Launch { kernel, arguments: std::mem::take(&mut self.open).arguments, set });
     }
 
+    /// Adds a launch with the open one's arguments.
+    pub fn also(&mut self, kernel: Kernel, set: RowSet) {
+        self.plan.launches.push(Launch { kernel, arguments: self.open.arguments.clone(), set });
+    }
+
     pub fn add(&mut self, region: Region) -> RegionId {
         self.plan.regions.push(region);
         self.plan.regions.len() - 1
@@ -193,6 +199,10 @@ impl Lowering<'_> {
         bind(&mut self.open.arguments[1], region)
     }
 
+    pub fn atoms(&mut self, region: RegionId, width: usize) -> View {
+        View { argument: bind(&mut self.open.arguments[2], region), start: 0, width }
+    }
+
     pub fn value(&mut self, value: Value) -> View {
         let region = self.region(value);
         self.view(region, self.program.shape(value).width)
@@ -207,6 +217,10 @@ impl Lowering<'_> {
     /// Of the rows in a set, or else of the sequences.
     pub fn count(&mut self, set: Option<RowSet>) -> View {
         View { start: set.map_or(2, |set| usize::from(set == RowSet::Wanted)), ..self.feed(Feed::Counts, 1) }
+    }
+
+    pub fn exact_count(&mut self, set: RowSet) -> View {
+        View { start: 3 + usize::from(set == RowSet::Wanted), ..self.feed(Feed::Counts, 1) }
     }
 
     pub fn constant(&mut self, values: &[f32]) -> View {

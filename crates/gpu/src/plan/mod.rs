@@ -10,7 +10,7 @@ use vicugna_program::{Index, Rope, RowSet};
 
 use crate::kernels::Kernel;
 use crate::kernels::matrix::Layout;
-pub use bucket::{Bucket, Reach};
+pub use bucket::{Bucket, Reach, exact_rows};
 
 pub type RegionId = usize;
 
@@ -38,6 +38,11 @@ pub enum Region {
 }
 
 impl Region {
+    /// Whether nothing in it outlasts a step, so that all of a device's programs can share its buffer.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Feed(_) | Self::Scratch(Scratch::Rows(..) | Scratch::Partials(_) | Scratch::Candidates(_)))
+    }
+
     /// Zero if it ever changes.
     pub fn fixed_words(&self) -> usize {
         match self {
@@ -54,6 +59,8 @@ pub enum Scratch {
     Rows(RowSet, usize),
     /// A span of a row whose attention is split.
     Partials(usize),
+    /// A row whose attention is split.
+    Arrivals(usize),
     /// A page of a pool.
     Pages(usize, usize),
     Slots(usize),
@@ -65,7 +72,7 @@ pub enum Scratch {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Feed {
-    /// The rows in each set, and the sequences.
+    /// The rows in each set, the sequences, and the [exact](exact_rows) rows in each set.
     Counts,
     Rows,
     Entries(Index),
@@ -87,7 +94,7 @@ pub enum Feed {
 #[derive(Clone)]
 pub struct Launch {
     pub kernel: Kernel,
-    /// The kernel's arguments: those of words, and those of vectors.
-    pub arguments: [Vec<RegionId>; 2],
+    /// The kernel's arguments: those of words, of vectors and of atoms.
+    pub arguments: [Vec<RegionId>; 3],
     set: RowSet,
 }

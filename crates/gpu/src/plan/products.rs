@@ -1,13 +1,14 @@
 //! The launches of `Linear` and `ExpertLinear`.
 
-use vicugna_formats::Tensor;
+use vicugna_formats::{Format, RUN, Tensor};
 use vicugna_program::{Finish, Linear, Node, Norm, Op, RowSet};
 
-use super::Region;
 use super::lower::Lowering;
+use super::{Region, Scratch};
 use crate::kernels::matrix::{Layout, Matrix};
 use crate::kernels::product::{Experts, Part, Product};
 use crate::kernels::rows::Stage;
+use crate::kernels::tiles::{Tiles, run_vectors};
 use crate::kernels::{Kernel, View};
 
 /// Each takes three arguments. A gate's two stay together.
@@ -39,7 +40,7 @@ impl Lowering<'_> {
             }));
             let second = node.inputs.get(1).map(|&input| self.value(input));
             let product = Product {
-                count: self.count(Some(set)),
+                count: self.exact_count(set),
                 x: self.view(input, width),
                 x_vectors: parts
                     .iter()
@@ -50,12 +51,41 @@ impl Lowering<'_> {
                 parts,
                 finish: linear.finish,
                 residual: second.filter(|_| linear.finish == Finish::Residual),
-                experts: experts
-                    .map(|all| Experts { route: second, used: second.map_or(all, |route| route.width / 2) }),
+                experts: experts.map(|all| Experts {
+                    route: second,
+                    used: second.map_or(all, |route| route.width / 2),
+                    all,
+                }),
                 tile: 1,
             };
-            self.close(Kernel::Product(product), set);
+            self.also(Kernel::Product(product.clone()), set);
+            self.tiles(product, set);
         }
+    }
+
+    /// Closes the open launch with those that take the rows that `product` leaves.
+    fn tiles(&mut self, product: Product, set: RowSet) {
+        // Weights that are stored as `f32`, such as a router's, need that precision.
+        let units =
+            self.target.units.filter(|_| product.parts.iter().all(|part| part.matrix.layout.format != Format::F32));
+        let width = 4 * (product.columns.div_ceil(RUN) * run_vectors(units) + 1);
+        let mut scratch = |name, words| self.named((name, words), Region::Scratch(Scratch::Rows(RowSet::All, words)));
+        let inputs = scratch("tiled inputs", width * product.inputs());
+        let lists =
+            product.experts.filter(|experts| experts.route.is_some()).map(|experts| scratch("lists", 2 * experts.all));
+        let tiles = Tiles {
+            product,
+            end: self.count(Some(set)),
+            inputs: self.view(inputs, width),
+            input_vectors: self.vectors(inputs),
+            lists: lists.map(|lists| self.view(lists, 0)),
+            units,
+        };
+        if lists.is_some() {
+            self.also(Kernel::Group(tiles.clone()), set);
+        }
+        self.also(Kernel::Prepare(tiles.clone()), set);
+        self.close(Kernel::Tiles(tiles), set);
     }
 
     /// Tied embeddings are stored once.

@@ -4,12 +4,12 @@ use vicugna_program::{Attend, CausalConv, DeltaNet, Node, RowSet};
 
 use super::lower::Lowering;
 use super::{Feed, Region, Scratch};
-use crate::kernels::attention::Attention;
+use crate::kernels::attention::{Attention, Task};
 use crate::kernels::cache::{PLACE_WORDS, Shape, Store};
 use crate::kernels::recurrent::{Conv, Delta, Recurrence, SEQUENCE_WORDS, head_words};
 use crate::kernels::rows::Stage;
 use crate::kernels::{Kernel, MOST_THREADS, View};
-use crate::{Error, Result};
+use crate::{Error, Language, Result};
 
 impl Lowering<'_> {
     pub fn store(&mut self, cache: usize, inputs: &[View], set: RowSet) {
@@ -25,6 +25,10 @@ impl Lowering<'_> {
             return Err(Error::Unsupported("more than 16 GiB of keys or values in one layer".into()));
         }
         let partials = self.named(("partials", width), Region::Scratch(Scratch::Partials(width)));
+        let heads = y.width / value_width;
+        // WGSL has no fence for a whole device.
+        let arrivals = (self.target.language != Language::Wgsl)
+            .then(|| self.named(("arrivals", heads), Region::Scratch(Scratch::Arrivals(heads))));
         let attention = Attention {
             count: self.count(Some(set)),
             places: self.places(op.cache, set),
@@ -35,14 +39,13 @@ impl Lowering<'_> {
             scale: op.scale,
             sinks: op.sinks.as_ref().map(|sinks| self.constant(sinks)),
             is_bidirectional: op.bidirectional,
-            partials: self.view(partials, width),
+            partials: self.atoms(partials, width),
+            arrivals: arrivals.map(|arrivals| self.atoms(arrivals, heads)),
             y,
-            is_split: false,
+            task: Task::AllSpans,
         };
-        let arguments = self.open.arguments.clone();
-        self.close(Kernel::Attend(attention), set);
-        self.open.arguments = arguments;
-        self.close(Kernel::Merge(attention), set);
+        self.also(Kernel::Attend(attention), set);
+        self.close(Kernel::Attend(Attention { task: Task::Fold, ..attention }), set);
         Ok(())
     }
 

@@ -24,6 +24,7 @@ functions!(Api {
     device = "cuDeviceGet" | "hipDeviceGet" (*mut i32, i32);
     name = "cuDeviceGetName" | "hipDeviceGetName" (*mut u8, i32, i32);
     memory = "cuDeviceTotalMem_v2" | "hipDeviceTotalMem" (*mut usize, i32);
+    free_memory = "cuMemGetInfo_v2" | "hipMemGetInfo" (*mut usize, *mut usize);
     attribute = "cuDeviceGetAttribute" | "hipDeviceGetAttribute" (*mut i32, i32, i32);
     retain_context = "cuDevicePrimaryCtxRetain" | "hipDevicePrimaryCtxRetain" (*mut Handle, i32);
     set_context = "cuCtxSetCurrent" | "hipCtxSetCurrent" (Handle);
@@ -90,7 +91,7 @@ impl Api {
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
             kind: if is_integrated { Kind::Integrated } else { Kind::Discrete },
             driver: format!("driver {}", self.ask(0, |version| unsafe { (self.version)(version) })?),
-            memory_bytes: self.ask(0, |bytes| unsafe { (self.memory)(bytes, device) })? as u64,
+            memory_bytes: Some(self.ask(0, |bytes| unsafe { (self.memory)(bytes, device) })? as u64),
             lack: None,
         })
     }

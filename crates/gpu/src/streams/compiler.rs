@@ -6,7 +6,10 @@ use std::ptr::null;
 use super::Vendor;
 use super::api::Handle;
 use super::library::{self, functions};
-use crate::{Code, Error, Language, Result};
+use crate::{Error, MatrixUnits, Result};
+
+/// Stands in for the vendors' headers, which users of a binary do not have.
+const PRELUDE: &str = include_str!("prelude.h");
 
 functions!(Compiler {
     create = "nvrtcCreateProgram" | "hiprtcCreateProgram"
@@ -33,26 +36,46 @@ impl Compiler {
         if vendor == Vendor::Nvidia { "NVRTC 12 or 13" } else { "hipRTC" }
     }
 
-    pub fn language(&self) -> Language {
-        if self.vendor == Vendor::Nvidia { Language::Cuda } else { Language::Hip }
+    /// Those that the prelude knows for this architecture.
+    pub fn units(&self, architecture: Option<&str>) -> Option<MatrixUnits> {
+        let probe = |plane| format!("static_assert(UNIT_PLANE == {plane}); extern \"C\" __global__ void probe() {{}}");
+        let plane = [32, 64].into_iter().find(|&plane| self.compile(probe(plane).as_bytes(), architecture).is_ok())?;
+        Some(MatrixUnits { plane, shape: [16; 3] })
     }
 
     /// Returns the binary, and the log. NVRTC's tells of each kernel's registers and spills.
-    pub fn compile(&self, code: &Code, architecture: Option<&str>) -> Result<(Vec<u8>, String)> {
-        // Contraction would make a result's bits depend on the code around it. Left to choose, ptxas spills
-        // registers to fit more workgroups.
-        let (target, fixed) = match self.vendor {
-            Vendor::Nvidia => (
-                "--gpu-architecture",
-                ["--std=c++17", "--fmad=false", "--ptxas-options=-v", "--ptxas-options=--minnctapersm=2"].as_slice(),
-            ),
-            Vendor::Amd => ("--offload-arch", ["-std=c++17", "-ffp-contract=off", "-O3"].as_slice()),
+    pub fn compile(&self, source: &[u8], architecture: Option<&str>) -> Result<(Vec<u8>, String)> {
+        let source = String::from_utf8_lossy(source);
+        let lines = source.lines().filter(|line| !line.starts_with("#include")).map(|line| {
+            // The only assembly that CubeCL writes for these kernels, and HIP cannot read it.
+            match line.strip_prefix(r#"asm volatile("atom.relaxed.add.u32 %0, [%1], %2;" : "=r"(result) : "l""#) {
+                Some(operands) => format!("result = atomicAdd({}\n", operands.replace("\"r\"", "")),
+                None => format!("{line}\n"),
+            }
+        });
+        let source = String::from_iter([PRELUDE.to_owned()].into_iter().chain(lines));
+        // Contraction would make a result's bits depend on the code around it.
+        if self.vendor == Vendor::Amd {
+            let target = architecture.map(|name| format!("--offload-arch={name}"));
+            return self.run(&source, ["-std=c++17", "-ffp-contract=off", "-O3"].into_iter().chain(target.as_deref()));
+        }
+        let target = architecture.map(|name| format!("--gpu-architecture={name}"));
+        let with = |room| {
+            self.run(
+                &source,
+                ["--std=c++17", "--fmad=false", "--ptxas-options=-v", room].into_iter().chain(target.as_deref()),
+            )
         };
-        let text = |bytes: Vec<u8>| CString::new(bytes).map_err(|error| Error::Compile(error.to_string()));
-        let options =
-            fixed.iter().map(|&option| option.to_owned()).chain(architecture.map(|name| format!("{target}={name}")));
-        let (source, options) =
-            (text(code.bytes.clone())?, options.map(|option| text(option.into())).collect::<Result<Vec<_>>>()?);
+        // Left to choose, ptxas spills registers to fit more workgroups. Two fit with most kernels.
+        match with("--ptxas-options=--minnctapersm=2")? {
+            (_, log) if !log.contains(" 0 bytes spill stores") => with("--ptxas-options=--minnctapersm=1"),
+            compiled => Ok(compiled),
+        }
+    }
+
+    fn run<'a>(&self, source: &str, options: impl Iterator<Item = &'a str>) -> Result<(Vec<u8>, String)> {
+        let text = |text: &str| CString::new(text).map_err(|error| Error::Compile(error.to_string()));
+        let (source, options) = (text(source)?, options.map(text).collect::<Result<Vec<_>>>()?);
         let (pointers, mut program) = (Vec::from_iter(options.iter().map(|option| option.as_ptr())), Handle(0));
         // SAFETY: each text outlives the program, and each buffer has the size that the library asked for.
         unsafe {

@@ -10,7 +10,7 @@ use std::ffi::{CString, c_void};
 use std::ptr::{from_mut, null_mut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{Code, Command, Description, Dispatch, Driver, Error, Language, Result, Slice};
+use crate::{Code, Command, Description, Dispatch, Driver, Error, Language, MatrixUnits, Result, Slice, Target};
 use api::{Api, Handle};
 pub use compiler::Compiler;
 
@@ -28,6 +28,7 @@ pub struct Streams {
     context: Arc<Context>,
     compiler: Compiler,
     architecture: Option<String>,
+    units: Option<MatrixUnits>,
 }
 
 struct Context {
@@ -65,7 +66,8 @@ impl Streams {
         let handle = api.new_handle(|handle| unsafe { (api.retain_context)(handle, device) })?;
         api.check(unsafe { (api.set_context)(handle) })?;
         let stream = Mutex::new(api.new_handle(|stream| unsafe { (api.create_stream)(stream, NON_BLOCKING) })?);
-        Ok(Self { context: Arc::new(Context { api, handle, stream }), compiler, architecture })
+        let units = compiler.units(architecture.as_deref());
+        Ok(Self { context: Arc::new(Context { api, handle, stream }), compiler, architecture, units })
     }
 
     fn object(
@@ -117,8 +119,19 @@ impl Driver for Streams {
         if self.context.api.vendor == Vendor::Nvidia { "cuda" } else { "rocm" }
     }
 
-    fn language(&self) -> Language {
-        self.compiler.language()
+    fn target(&self) -> Target {
+        Target { language: Language::Cuda, units: self.units }
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let ((api, _stream), mut free, mut total) = (self.context.enter().ok()?, 0, 0);
+        api.check(unsafe { (api.free_memory)(&raw mut free, &raw mut total) }).ok().map(|()| free as u64)
+    }
+
+    fn compile(&self, code: Code) -> Result<Code> {
+        // hipRTC compiles for the thread's device.
+        drop(self.context.enter()?);
+        Ok(Code { bytes: self.compiler.compile(&code.bytes, self.architecture.as_deref())?.0, ..code })
     }
 
     fn allocate(&self, words: usize) -> Result<Object> {
@@ -131,9 +144,9 @@ impl Driver for Streams {
 
     fn load(&self, code: &Code) -> Result<Kernel> {
         let (api, _stream) = self.context.enter()?;
-        let (binary, _) = self.compiler.compile(code, self.architecture.as_deref())?;
-        let entry = CString::new(&*code.entry).map_err(|error| Error::Compile(error.to_string()))?;
-        let module = self.object(api.unload_module, |module| unsafe { (api.load_module)(module, binary.as_ptr()) })?;
+        let entry = CString::new(code.entry).map_err(|error| Error::Compile(error.to_string()))?;
+        let module =
+            self.object(api.unload_module, |module| unsafe { (api.load_module)(module, code.bytes.as_ptr()) })?;
         let function =
             api.new_handle(|function| unsafe { (api.get_function)(function, module.handle, entry.as_ptr()) })?;
         Ok(Kernel { function, threads: code.threads as u32, shared_bytes: code.shared_bytes as u32, _module: module })

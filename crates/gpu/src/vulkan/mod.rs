@@ -5,12 +5,13 @@
 mod commands;
 mod device;
 mod objects;
+mod units;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
 use ash::vk;
 
-use crate::{Code, Command, Description, Dispatch, Driver, Error, Language, Result};
+use crate::{Code, Command, Description, Dispatch, Driver, Error, Language, Result, Target};
 use commands::Queue;
 use device::{Device, Instance};
 pub use objects::{Buffer, Kernel, Recording};
@@ -46,8 +47,16 @@ impl Driver for Vulkan {
         "vulkan"
     }
 
-    fn language(&self) -> Language {
-        Language::Spirv
+    fn target(&self) -> Target {
+        Target { language: Language::Spirv, units: self.device.units }
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.device.free_bytes()
+    }
+
+    fn most_words(&self) -> usize {
+        usize::try_from(self.device.largest_buffer / 4).unwrap_or(usize::MAX)
     }
 
     fn allocate(&self, words: usize) -> Result<Buffer> {

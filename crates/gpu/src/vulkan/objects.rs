@@ -68,13 +68,18 @@ impl Kernel {
     pub(super) fn new(device: &Arc<Device>, code: &Code) -> Result<Self> {
         let invalid = |error: &dyn std::error::Error| Error::Compile(error.to_string());
         let words = ash::util::read_spv(&mut Cursor::new(&code.bytes)).map_err(|error| invalid(&error))?;
-        let entry = CString::new(&*code.entry).map_err(|error| invalid(&error))?;
+        let entry = CString::new(code.entry).map_err(|error| invalid(&error))?;
         let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None) };
         let module = module.map_err(|error| invalid(&error))?;
-        let stage = vk::PipelineShaderStageCreateInfo::default()
+        let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .module(module)
             .name(&entry);
+        let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+        if let Some(plane) = code.plane {
+            size.required_subgroup_size = plane as u32;
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS).push_next(&mut size);
+        }
         let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(device.layout);
         let pipelines = unsafe { device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None) };
         unsafe { device.destroy_shader_module(module, None) };

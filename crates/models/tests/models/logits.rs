@@ -2,10 +2,12 @@
 
 use vicugna_cpu::{Cpu, Options};
 use vicugna_formats::{Checkpoint, Tensor, gguf};
+use vicugna_gpu::webgpu::{Base, WebGpu};
+use vicugna_gpu::{Gpu, vulkan::Vulkan};
 use vicugna_models::{Wishes, build, build_drafter, build_for};
 use vicugna_program::{
     Backend, CacheFormat, CacheFormats, Executor, Limits, Op, PAGE_TOKENS, PageId, Program, Reference, Sequence, Step,
-    passes,
+    compile_parts, passes,
 };
 
 use crate::fixtures::{NAMES, converted, imported, path};
@@ -20,7 +22,7 @@ pub fn expected(name: &str) -> (Vec<u32>, Vec<f32>) {
 }
 
 fn compile(backend: &dyn Backend, program: &Program, cache: CacheFormats) -> Box<dyn Executor> {
-    backend.compile(program, Limits { cache, ..Limits::default() }).unwrap()
+    backend.compile(program, Limits { cache, exact_prompts: false, ..Limits::default() }).unwrap()
 }
 
 /// The step for `tokens` from `position` on.
@@ -85,9 +87,25 @@ fn folders_match_transformers() {
 #[test]
 #[ignore = "needs Vulkan"]
 fn folders_match_transformers_on_vulkan() {
-    let gpu = vicugna_gpu::Gpu::new(vicugna_gpu::vulkan::Vulkan::open(0).unwrap());
+    assert_all_agree_on(&Gpu::new(Vulkan::open(0).unwrap()));
+}
+
+#[test]
+#[ignore = "needs Vulkan"]
+fn folders_match_transformers_on_webgpu_on_vulkan() {
+    assert_all_agree_on(&Gpu::new(WebGpu::open(Base::Vulkan, 0).unwrap()));
+}
+
+/// Matrix units would round 16-bit weights' inputs, so all are widened.
+fn assert_all_agree_on(gpu: &dyn Backend) {
     for name in NAMES {
-        assert_eq!(agreeing_positions(&gpu, name, &widened(&imported(name))), expected(name).0.len(), "{name}");
+        let stored = imported(name);
+        let floats = stored.tensors().map(|it| Tensor::from_f32(it.name(), it.shape(), &it.to_f32()));
+        assert_eq!(
+            agreeing_positions(gpu, name, &Checkpoint::new(stored.metadata.clone(), floats)),
+            expected(name).0.len(),
+            "{name}"
+        );
     }
 }
 
@@ -170,16 +188,22 @@ fn turning_heads_for_a_quantised_cache_changes_no_logit() {
 }
 
 #[test]
-fn a_model_can_be_cut_after_any_layer() {
-    // Its layers share caches and embeddings.
-    for name in NAMES.into_iter().filter(|&name| name != "gemma4") {
+fn a_model_can_be_split_after_any_layer() {
+    for name in NAMES {
         let (model, (tokens, _)) = (build(&imported(name)).unwrap(), expected(name));
-        let whole = run(&Reference, &model.program, &tokens, Vec::new());
-        for layer in 0..model.layers {
-            let (first, rest) = passes::cut(&model.program, &format!("blk.{layer}")).unwrap();
-            assert_eq!(first.caches.len(), layer + usize::from(!model.program.is_recurrent()));
-            let rows = run(&Reference, &first, &tokens, Vec::new());
-            assert_eq!(run(&Reference, &rest, &tokens, rows), whole, "{name} after layer {layer}");
+        let (program, limits) = (&model.program, Limits { cache: CacheFormat::F32.into(), ..Limits::default() });
+        let whole = run(&Reference, program, &tokens, Vec::new());
+        assert_eq!(program.layers().last(), Some(model.layers), "{name}");
+        for last in 0..model.layers {
+            let parts =
+                passes::split(program, &Vec::from_iter(program.layers().map(|layer| usize::from(layer > last))));
+            // Only its layers share caches.
+            assert!(
+                parts.iter().map(|part| part.program.caches.len()).sum::<usize>() == program.caches.len()
+                    || name == "gemma4"
+            );
+            let mut executor = compile_parts(program, &parts, &[&Reference; 2].map(|own| own as _), limits).unwrap();
+            assert_eq!(submit(&mut *executor, &step(program, &tokens, 0)), whole, "{name} after layer {last}");
         }
     }
 }

@@ -118,9 +118,9 @@ impl Rows<'_> {
         self.builder.program.borrow().shape(self.value).width
     }
 
-    /// Names this value as a place where the program can be cut.
-    pub fn mark(self, name: impl Into<String>) -> Self {
-        self.builder.program.borrow_mut().marks.push((name.into(), self.value));
+    /// Notes that this is a layer's output. Devices share a program by layers.
+    pub fn end_layer(self) -> Self {
+        self.builder.program.borrow_mut().layer_ends.push(self.value);
         self
     }
 

@@ -5,7 +5,7 @@ use super::samples::{Precision, Samples, VOCABULARY, hybrid_model};
 use super::schedule::whole_step;
 use super::{Outcome, run_alone, run_shuffled, same};
 use crate::CacheFormat::{F16, Q4_0, Q8_0};
-use crate::{Adapter, Backend, Chore, Error, Limits, Report, Sequence, Step, passes, top_candidates};
+use crate::{Adapter, Backend, Chore, Error, Limits, Report, Sequence, Step, compile_parts, passes, top_candidates};
 use vicugna_formats::Format;
 
 fn text(length: usize, stride: usize) -> Vec<u32> {
@@ -25,16 +25,14 @@ pub fn schedules(backend: &dyn Backend) -> Outcome {
     Ok(())
 }
 
-pub fn cuts(backend: &dyn Backend) -> Outcome {
+/// Parts of any length, which also undoes some of the fusing.
+pub fn splits(backend: &dyn Backend) -> Outcome {
     let (program, tokens) = (hybrid_model(Precision::Float), text(45, 1));
-    let (first, rest) = passes::cut(&program, "layer.1")?;
-    let mut rows = run_alone(backend, &first, &tokens)?;
-    for part in <[_; 2]>::from(passes::cut(&rest, "layer.2")?) {
-        let mut executor = backend.compile(&part, Limits::default())?;
-        let ticket = executor.submit(&Step { rows, ..whole_step(&part, tokens.len()) })?;
-        rows = executor.wait(ticket)?.values().to_vec();
-    }
-    same("logits", &rows, &run_alone(backend, &program, &tokens)?)
+    let parts = passes::split(&program, &Vec::from_iter((0..program.nodes.len()).map(|node| node * node / 300 % 2)));
+    let mut executor = compile_parts(&program, &parts, &[backend; 2], Limits::default())?;
+    let expected = run_alone(backend, &program, &tokens)?;
+    let ticket = executor.submit(&Step { tokens, ..whole_step(&program, 45) })?;
+    same("logits", executor.wait(ticket)?.values(), &expected)
 }
 
 pub fn candidates(backend: &dyn Backend) -> Outcome {

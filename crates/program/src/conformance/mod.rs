@@ -11,10 +11,11 @@
 mod attention;
 mod contract;
 mod ops;
+mod prompts;
 mod samples;
 mod schedule;
 
-pub use ops::quick;
+pub use prompts::quick;
 pub use samples::{Precision, hybrid_model};
 pub use schedule::{run_alone, run_shuffled};
 
@@ -24,10 +25,13 @@ pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 pub type Check = fn(&dyn Backend) -> Outcome;
 
 /// With their names.
-pub const CHECKS: [(&str, Check); 18] = [
+pub const CHECKS: [(&str, Check); 21] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
     ("experts", ops::experts),
+    ("products of prompts", prompts::products),
+    ("experts of prompts", prompts::experts),
+    ("replies beside a prompt", prompts::replies_beside),
     ("embeddings", ops::embeddings),
     ("norms, ropes and maps", ops::row_ops),
     ("attention", attention::grouped),
@@ -39,7 +43,7 @@ pub const CHECKS: [(&str, Check); 18] = [
     ("a whole model", ops::whole_model),
     ("an encoder", ops::encoder),
     ("the same bits in any schedule", contract::schedules),
-    ("a cut program", contract::cuts),
+    ("a split program", contract::splits),
     ("candidates and steps in flight", contract::candidates),
     ("a broken sequence harms no other", contract::isolation),
     ("invalid steps", contract::invalid_steps),

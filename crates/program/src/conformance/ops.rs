@@ -169,20 +169,6 @@ pub fn whole_model(backend: &dyn Backend) -> Outcome {
     Ok(())
 }
 
-/// One small layer on a prompt, for a look at a device before it is trusted.
-pub fn quick(backend: &dyn Backend) -> Outcome {
-    let (mut samples, width, rows) = (Samples::new(13), 256, 8);
-    let [queries, gate, up] =
-        [Format::Q4_K, Format::Q6_K, Format::Q8_0].map(|format| samples.matrix(format, width, width));
-    let norm = samples.vector(width);
-    let program = on_rows(width, |net, x| {
-        let h = x.rms_norm(&norm, 1e-5).linear(&queries, None).rope(&rope(64, 32, Pairing::Halves));
-        let h = h.attend(net.cache(x, x, 4, None), 0.1);
-        h.linear(&gate, None).activate(Activation::Sigmoid) * h.linear(&up, None)
-    })?;
-    compare("a small layer", backend, &program, rows, samples.values(rows * width), CacheFormat::F16, 0.1)
-}
-
 /// Texts of one step see all of themselves, and nothing of each other.
 pub fn encoder(backend: &dyn Backend) -> Outcome {
     let (mut samples, net, lengths) = (Samples::new(8), Builder::new(), [3, 300, 1, 33]);

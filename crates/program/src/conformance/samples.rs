@@ -95,7 +95,7 @@ pub enum Precision {
 }
 
 /// A small model with every op: full attention, windowed attention and a convolution, each followed by a gated MLP,
-/// and experts and a delta net before the last. It can be cut at `layer.1` and `layer.2`.
+/// and experts and a delta net before the last.
 pub fn hybrid_model(precision: Precision) -> Program {
     let (width, formats) = match precision {
         Precision::Float => (32, &[Format::F32][..]),
@@ -105,7 +105,7 @@ pub fn hybrid_model(precision: Precision) -> Program {
     let mut model = Hybrid { samples: Samples::new(7), formats, next_format: 0 };
     let mut x = net.embed(&model.samples.matrix(Format::F16, VOCABULARY, width)) * 16.0;
     for layer in 0..3 {
-        let h = model.norm(x.mark(format!("layer.{layer}")), width);
+        let h = model.norm(x, width);
         let mixed = match layer {
             0 => model.attention(&net, h, None),
             1 => h.causal_conv(&model.samples.matrix(Format::F32, width, 4)) * 8.0,
@@ -121,6 +121,7 @@ pub fn hybrid_model(precision: Precision) -> Program {
             let [mixed, a, b] = [delta.input_width(), 2, 2].map(|width| model.linear(h, width));
             x = x + mixed.delta_net(delta, a, b);
         }
+        x = x.end_layer();
     }
     let h = model.norm(x, width);
     net.finish(model.linear(h, VOCABULARY)).expect("shapes that agree")

@@ -15,9 +15,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clap::Args;
-use vicugna_api::Runner;
+use vicugna_api::{Device, Pin, Runner};
 
 use crate::flags::model::{CacheType, HubFlags};
+use crate::flags::placement::{Layers, List, Share};
 use crate::flags::{on_or_off, usage};
 use crate::terminal::{self, note};
 use plan::Plan;
@@ -56,6 +57,9 @@ pub struct Bench {
     /// Report each repetition on standard error
     #[arg(long)]
     progress: bool,
+    /// The same as `vicugna devices`
+    #[arg(long)]
+    pub list_devices: bool,
     #[command(flatten)]
     hub: HubFlags,
     #[command(flatten)]
@@ -93,9 +97,21 @@ struct SettingFlags {
     /// The exact GGUF file in each -hf repository
     #[arg(long, alias = "-hff", value_name = "FILE", value_delimiter = ',', requires = "hf_repo")]
     hf_file: Vec<String>,
-    /// auto, cpu, or cuda, rocm or vulkan with an optional :N
+    /// auto, cpu, or cuda, rocm, metal, vulkan or webgpu with an optional :N; a/b uses two together
     #[arg(long, alias = "-dev", value_delimiter = ',')]
-    device: Vec<vicugna_api::Device>,
+    device: Vec<List<Device>>,
+    /// The most layers on GPUs [default: as many as fit]
+    #[arg(long, alias = "-ngl", value_name = "N", value_delimiter = ',', value_parser = layers)]
+    n_gpu_layers: Vec<List<Layers>>,
+    /// The layers whose experts stay on the CPU
+    #[arg(long, alias = "-ncmoe", value_name = "N", value_delimiter = ',')]
+    n_cpu_moe: Vec<Range>,
+    /// How GPUs share the layers, such as 3/1
+    #[arg(long, alias = "-ts", value_name = "SHARES", value_delimiter = ',')]
+    tensor_split: Vec<List<Share>>,
+    /// Put matrices on a device, such as exps=CPU; a;b applies both
+    #[arg(long, alias = "-ot", value_name = "PATTERN=DEVICE", value_delimiter = ',', value_parser = pins)]
+    override_tensor: Vec<List<Pin>>,
     /// Threads [default: the cores that this process may use]
     #[arg(short, long, value_name = "N", value_delimiter = ',')]
     threads: Vec<Range>,
@@ -114,6 +130,15 @@ struct SettingFlags {
     /// 1 lays the weights out in memory for speed, and 0 reads them from the file [default: 1 if they fit]
     #[arg(long, value_name = "0|1", value_delimiter = ',', value_parser = on_or_off)]
     repack: Vec<bool>,
+}
+
+fn layers(text: &str) -> Result<List<Layers>, String> {
+    let range = || Ok(range::flatten(&[text.parse::<Range>()?]).into_iter().map(|count| Layers(Some(count))).collect());
+    text.parse().map_or_else(|_| range(), |layers| Ok(vec![layers])).map(List)
+}
+
+fn pins(text: &str) -> Result<List<Pin>, String> {
+    text.split(';').filter(|pin| *pin != "none").map(str::parse).collect::<Result<_, _>>().map(List)
 }
 
 impl Bench {
@@ -136,7 +161,7 @@ impl Bench {
         let outcome = paths.iter().try_for_each(|path| {
             let checkpoint = vicugna_api::open(path)?;
             let sha256 = &vicugna_api::hub::sha256(checkpoint.files())?;
-            for &setting in &plan.settings {
+            for setting in &plan.settings {
                 let runner = Runner::new(&checkpoint, &setting.options(plan.context()))?;
                 terminal::warn(runner.warnings());
                 let mut timer = Timer::new(runner);

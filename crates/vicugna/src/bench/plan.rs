@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 
 use anyhow::Result;
-use vicugna_api::{CacheFormats, Device, Options};
+use vicugna_api::{CacheFormats, Device, Options, Placement};
 
 use super::range::{MAX_TESTS, flatten};
 use super::report::Column;
@@ -20,9 +20,9 @@ pub struct Plan {
 }
 
 /// What takes a fresh load of the model to change.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Setting {
-    pub device: Device,
+    pub placement: Placement,
     pub repack: Option<bool>,
     pub batch: usize,
     pub ubatch: usize,
@@ -39,19 +39,14 @@ pub struct Test {
     pub depth: usize,
 }
 
-impl Setting {
-    const DEFAULT: Self = Self {
-        device: Device::Auto,
-        repack: None,
-        batch: 2048,
-        ubatch: STEP_ROWS,
-        cache: [CacheType::F16; 2],
-        threads: None,
-    };
+/// llama.cpp's default for `-b`.
+const BATCH: usize = 2048;
 
-    pub fn options(self, context: usize) -> Options {
+impl Setting {
+    pub fn options(&self, context: usize) -> Options {
         Options {
-            device: self.device,
+            placement: self.placement.clone(),
+            on_warning: Some(|warning| crate::terminal::warn(&[warning])),
             context: Some(context),
             threads: self.threads,
             step_rows: Some(self.batch.min(self.ubatch)),
@@ -97,11 +92,21 @@ impl Plan {
         let differs = |from_default: fn(&Setting) -> bool| self.settings.iter().any(from_default);
         let columns = [
             (true, ("threads", "n_threads", 7)),
-            (differs(|setting| setting.batch != Setting::DEFAULT.batch), ("n_batch", "n_batch", 7)),
-            (differs(|setting| setting.ubatch != Setting::DEFAULT.ubatch), ("n_ubatch", "n_ubatch", 8)),
+            (differs(|setting| setting.batch != BATCH), ("n_batch", "n_batch", 7)),
+            (differs(|setting| setting.ubatch != STEP_ROWS), ("n_ubatch", "n_ubatch", 8)),
             (differs(|setting| setting.cache[0] != CacheType::F16), ("type_k", "type_k", 6)),
             (differs(|setting| setting.cache[1] != CacheType::F16), ("type_v", "type_v", 6)),
-            (differs(|setting| setting.device != Device::Auto), ("dev", "devices", 8)),
+            (
+                differs(|setting| setting.placement.devices.iter().any(|&device| device != Device::Auto)),
+                ("dev", "devices", 8),
+            ),
+            (
+                self.settings.windows(2).any(|pair| pair[0].placement.gpu_layers != pair[1].placement.gpu_layers),
+                ("ngl", "n_gpu_layers", 3),
+            ),
+            (differs(|setting| setting.placement.cpu_experts > 0), ("n_cpu_moe", "n_cpu_moe", 9)),
+            (differs(|setting| !setting.placement.shares.is_empty()), ("ts", "tensor_split", 12)),
+            (differs(|setting| !setting.placement.pins.is_empty()), ("ot", "tensor_buft_overrides", 21)),
             (differs(|setting| setting.repack.is_some()), ("rpk", "repack", 3)),
         ];
         columns.into_iter().filter_map(|(is_shown, column)| is_shown.then_some(column)).collect()
@@ -114,7 +119,21 @@ fn settings(flags: &SettingFlags) -> Result<Vec<Setting>> {
     if [&batches, &ubatches, &threads].iter().any(|counts| counts.contains(&0)) {
         return Err(usage("-b, -ub and -t must be at least 1"));
     }
-    let all = sweep(vec![Setting::DEFAULT], &flags.device, |setting, device| Setting { device, ..setting })?;
+    let layers = Vec::from_iter(flags.n_gpu_layers.iter().flat_map(|list| &list.0).map(|layers| layers.0));
+    let places = sweep(vec![Placement::default()], &layers, |place, gpu_layers| Placement { gpu_layers, ..place })?;
+    let places = sweep(places, &flatten(&flags.n_cpu_moe), |place, cpu_experts| Placement { cpu_experts, ..place })?;
+    let places = sweep(places, &flags.device, |place, list| Placement { devices: list.0, ..place })?;
+    let places = sweep(places, &flags.tensor_split, |place, list| Placement { shares: list.shares(), ..place })?;
+    let places = sweep(places, &flags.override_tensor, |place, list| Placement { pins: list.0, ..place })?;
+    let usual = |placement| Setting {
+        placement,
+        repack: None,
+        batch: BATCH,
+        ubatch: STEP_ROWS,
+        cache: [CacheType::F16; 2],
+        threads: None,
+    };
+    let all = places.into_iter().map(usual).collect();
     let all = sweep(all, &flags.repack, |setting, on| Setting { repack: Some(on), ..setting })?;
     let all = sweep(all, &batches, |setting, batch| Setting { batch, ..setting })?;
     let all = sweep(all, &ubatches, |setting, ubatch| Setting { ubatch, ..setting })?;
@@ -137,10 +156,12 @@ fn tests(flags: &TestFlags) -> Result<Vec<Test>> {
 }
 
 /// Each of `all` with each of `values`, or `all` as it is if there are none.
-fn sweep<T: Copy, V: Copy>(all: Vec<T>, values: &[V], with: fn(T, V) -> T) -> Result<Vec<T>> {
+fn sweep<T: Clone, V: Clone>(all: Vec<T>, values: &[V], with: fn(T, V) -> T) -> Result<Vec<T>> {
     match all.len() * values.len() {
         0 => Ok(all),
-        1..=MAX_TESTS => Ok(all.iter().flat_map(|&one| values.iter().map(move |&value| with(one, value))).collect()),
+        1..=MAX_TESTS => {
+            Ok(all.iter().flat_map(|one| values.iter().map(move |value| with(one.clone(), value.clone()))).collect())
+        }
         _ => Err(usage(format_args!("the lists make more than {MAX_TESTS} combinations"))),
     }
 }

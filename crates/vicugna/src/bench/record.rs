@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Map, Value};
-use vicugna_api::Info;
 use vicugna_api::formats::{Checkpoint, gguf};
+use vicugna_api::{Device, Info, Placement};
 
 use super::plan::{Setting, Test};
 use crate::statistics::Moments;
@@ -18,7 +18,7 @@ pub struct Record<'a> {
     /// Of the files that hold the weights.
     pub sha256: &'a str,
     pub info: &'a Info,
-    pub setting: Setting,
+    pub setting: &'a Setting,
     pub test: Test,
     pub started: SystemTime,
     pub samples: Vec<Duration>,
@@ -46,13 +46,21 @@ impl Record<'_> {
         let Self { info, setting, test, .. } = self;
         let nanoseconds: Moments = self.samples.iter().map(|time| time.as_nanos() as f64).collect();
         let [keys, values] = setting.cache.map(|cache| format!("{cache:?}").to_lowercase());
-        let gpu = if let vicugna_api::Device::Gpu(api, _) = info.device.device { Some(api) } else { None };
+        let (setup, Placement { shares, pins, .. }) = (info.setup(), &setting.placement);
+        let gpus = setup.devices.iter().filter(|found| found.device != Device::Cpu);
+        let api = setup
+            .devices
+            .iter()
+            .find_map(|found| if let Device::Gpu(api, _) = found.device { Some(api) } else { None });
+        let list = |items: Vec<String>, separator: &str, none: &str| {
+            Value::from(if items.is_empty() { none.into() } else { items.join(separator) })
+        };
         let fields = [
             ("build_commit", BUILD.into()),
             ("build_number", 0.into()),
             ("cpu_info", vicugna_api::processor_name().into()),
-            ("gpu_info", gpu.map_or("", |_| &info.device.name).into()),
-            ("backends", gpu.map_or("CPU", |api| api.name()).into()),
+            ("gpu_info", list(gpus.map(|found| found.name.clone()).collect(), ", ", "")),
+            ("backends", api.map_or("CPU", |api| api.name()).into()),
             ("model_filename", self.path.to_string_lossy().into()),
             ("model_type", self.model_type().into()),
             ("model_size", info.weight_bytes.into()),
@@ -65,15 +73,21 @@ impl Record<'_> {
             ("poll", 0.into()),
             ("type_k", keys.into()),
             ("type_v", values.into()),
-            ("n_gpu_layers", gpu.map_or(0, |_| -1).into()),
-            ("n_cpu_moe", 0.into()),
-            ("split_mode", "none".into()),
+            ("n_gpu_layers", setup.gpu_layers.into()),
+            ("n_cpu_moe", setup.cpu_experts.into()),
+            ("split_mode", api.map_or("none", |_| "layer").into()),
             ("main_gpu", 0.into()),
             ("no_kv_offload", false.into()),
             ("flash_attn", 1.into()),
-            ("devices", info.device.device.to_string().into()),
-            ("tensor_split", "0.00".into()),
-            ("tensor_buft_overrides", "none".into()),
+            ("devices", list(setup.devices.iter().map(|found| found.device.to_string()).collect(), "/", "")),
+            (
+                "tensor_split",
+                list(shares.iter().filter(|_| api.is_some()).map(|share| format!("{share:.2}")).collect(), "/", "0.00"),
+            ),
+            (
+                "tensor_buft_overrides",
+                list(pins.iter().filter(|_| api.is_some()).map(ToString::to_string).collect(), ";", "none"),
+            ),
             ("load_mode", "mmap".into()),
             ("lazy_mode", "auto".into()),
             ("embeddings", false.into()),

@@ -36,7 +36,7 @@ impl Report {
     /// The text of one result, after the heading if it is the first.
     pub fn row(&mut self, record: &Record) -> String {
         let mut fields = record.fields();
-        let device = format!("device: {}, {}\n", record.info.device.label(), record.info.device.details);
+        let device = format!("device: {}\n", record.info.setup());
         for note in [device, format!("model: {}, SHA-256 {}\n", text(&fields["model_type"]), record.sha256)] {
             if !self.notes.contains(&note) {
                 self.notes.push(note);

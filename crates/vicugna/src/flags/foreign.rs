@@ -31,7 +31,7 @@ const UNBUILT: &str = "--lora --lora-scaled --control-vector --control-vector-sc
     --override-kv --grammar --grammar-file -j --json-schema -jf --json-schema-file --image --audio --video \
     -bf --binary-file --prompt-cache --prompt-cache-all --prompt-cache-ro --in-prefix --in-prefix-bos --in-suffix \
     -sp --special -mli --multiline-input --no-jinja --verbose-prompt --check-tensors --log-file \
-    -o --output --output-file --list-devices --adaptive-target --adaptive-decay \
+    -o --output --output-file --adaptive-target --adaptive-decay \
     --hellaswag --hellaswag-tasks --winogrande --winogrande-tasks --multiple-choice --multiple-choice-tasks \
     --embedding --reranking --rerank --pooling --spm-infill \
     --ssl-key-file --ssl-cert-file --slot-save-path --sleep-idle-seconds \

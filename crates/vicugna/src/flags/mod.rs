@@ -10,6 +10,7 @@ mod grammar;
 mod help;
 pub mod model;
 pub mod overrides;
+pub mod placement;
 pub mod reply;
 mod rewrite;
 mod sampling;

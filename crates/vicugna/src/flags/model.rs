@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use vicugna_api::hub::{Hub, ModelName, Part, Wanted};
-use vicugna_api::{CacheFormat, CacheFormats, Device, Options, Settings, Source, hub};
+use vicugna_api::{CacheFormat, CacheFormats, Options, Settings, Source, hub};
 
 use super::adapters::AdapterFlags;
+use super::placement::PlacementFlags;
 use super::{Count, usage};
 use crate::progress::Bar;
 
@@ -97,9 +98,6 @@ pub fn fetch_page(name: &ModelName, options: hub::Options) -> Result<hub::Page> 
 #[derive(Args)]
 #[command(next_help_heading = "Speed and memory")]
 pub struct EngineFlags {
-    /// auto, cpu, or cuda, rocm or vulkan with an optional :N; `vicugna devices` lists them. auto is the CPU
-    #[arg(long, alias = "-dev", env = "LLAMA_ARG_DEVICE", default_value = "auto")]
-    device: Device,
     /// Threads [default: the cores that this process may use]
     #[arg(short, long, env = "LLAMA_ARG_THREADS", value_name = "N")]
     threads: Option<Count>,
@@ -126,8 +124,14 @@ pub struct EngineFlags {
     /// mlock is the same as --mlock, and llama.cpp's other modes change nothing
     #[arg(long, alias = "-lm", env = "LLAMA_ARG_LOAD_MODE", value_name = "MODE")]
     load_mode: Option<String>,
+    /// On a GPU, give prompts the arithmetic of replies, so that no result depends on the load or the cache. It is much
+    /// slower. The CPU always does so
+    #[arg(long, env = "LLAMA_ARG_EXACT_PROMPTS")]
+    exact_prompts: bool,
     #[command(flatten)]
     adapters: AdapterFlags,
+    #[command(flatten)]
+    pub devices: PlacementFlags,
 }
 
 #[derive(Args)]
@@ -170,7 +174,9 @@ impl EngineFlags {
         let positive = |count: Option<Count>| count.and_then(Count::positive);
         let rows = positive(self.ubatch_size);
         Options {
-            device: self.device,
+            placement: self.devices.placement(),
+            exact_prompts: self.exact_prompts,
+            on_warning: Some(|warning| crate::terminal::warn(&[warning])),
             context,
             threads: positive(self.threads),
             step_rows: positive(self.batch_size).map(|batch| batch.min(rows.unwrap_or(STEP_ROWS))).or(rows),

@@ -33,7 +33,7 @@ pub struct ReplyFlags {
     #[command(flatten)]
     sampling: SamplingFlags,
     #[command(flatten)]
-    engine: EngineFlags,
+    pub engine: EngineFlags,
     #[command(flatten)]
     drafts: DraftFlags,
     #[command(flatten)]

@@ -57,7 +57,7 @@ pub struct Perplexity {
     #[command(flatten)]
     model: ModelFlags,
     #[command(flatten)]
-    engine: EngineFlags,
+    pub engine: EngineFlags,
     #[command(flatten)]
     overrides: OverrideFlags,
 }

@@ -37,12 +37,11 @@ pub fn run(conversation: &mut Conversation, options: Options) -> Result<()> {
 
     let info = conversation.model.info();
     note(format_args!(
-        "{}, {} parameters, {} tokens of context, on {} ({})\nCtrl-C stops a reply, Ctrl-D leaves, /help says more.",
+        "{}, {} parameters, {} tokens of context, on {}\nCtrl-C stops a reply, Ctrl-D leaves, /help says more.",
         info.family,
         terminal::parameters(info.parameters),
         info.context,
-        info.device.label(),
-        info.device.details,
+        info.setup(),
     ));
     while let Some(message) = keyboard.message()? {
         let mut prompt = None;

@@ -4,7 +4,8 @@ use crate::{Folder, Outcome, SKY, greedy, reported, vicugna};
 
 /// Each entry is a flag's spellings, with a value after `=` if it takes one.
 const BUILT: &str = "-dev,--device=none -m,--model=absent.gguf -hf,--hf-repo=absent.gguf -hff,--hf-file=a.gguf -hft,--hf-token=t --offline \
-    --override-kv=a=int:1 --lora=a --lora-scaled=a:0.5 \
+    -ngl,--n-gpu-layers=all -sm,--split-mode=layer -ts,--tensor-split=1,1 -mg,--main-gpu=0 -ot,--override-tensor=exps=CPU \
+    -cmoe,--cpu-moe -ncmoe,--n-cpu-moe=1 -fit,--fit=on -fitt,--fit-target=1024 --override-kv=a=int:1 --lora=a --lora-scaled=a:0.5 \
     -lm,--load-mode=mlock --mlock -c,--ctx-size=0 -n,--n-predict=-1 -b,--batch-size=2048 \
     -ub,--ubatch-size=512 -ctk,--cache-type-k,-ctv,--cache-type-v=f16 --context-shift --rope-scaling=yarn --rope-scale=2 \
     -t,--threads=-1 --chat-template=chatml --chat-template-file=absent.jinja --chat-template-kwargs={} -rea,--reasoning=auto \
@@ -16,13 +17,11 @@ const BUILT_FOR_SERVE: &str = "--host=127.0.0.1 --port=0 -np,--parallel=4 -a,--a
     --models-dir=absent --models-preset=absent.ini --models-max=4 --path=absent --api-prefix=/a";
 const BUILT_FOR_RUN: &str = "-p,--prompt=a -f,--file=absent.txt -sys,--system-prompt=a -st,--single-turn -no-cnv";
 
-const ACCEPTED: &str = "--no-mmproj -fa -fa,--flash-attn=auto --swa-full -tb,--threads-batch=2 -ngl,--n-gpu-layers=all \
-    -sm,--split-mode=layer -ts,--tensor-split=1,1 -mg,--main-gpu=0 -ot,--override-tensor=exps=CPU -cmoe,--cpu-moe \
-    -ncmoe,--n-cpu-moe=1 -fit,--fit=on -fitt,--fit-target=1024 --numa=distribute --jinja -kvu,--kv-unified --metrics \
+const ACCEPTED: &str = "--no-mmproj -fa -fa,--flash-attn=auto --swa-full -tb,--threads-batch=2 \
+    --numa=distribute --jinja -kvu,--kv-unified --metrics \
     -ctxcp,--ctx-checkpoints=32 --cache-reuse=256 -v --mmap,--no-mmap --draft-min=0";
 
-const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a --list-devices \
-    --sleep-idle-seconds=9 --image=a";
+const REFUSED: &str = "-mu,--model-url=a -mm,--mmproj=a --sleep-idle-seconds=9 --image=a";
 
 fn each(list: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     list.split_whitespace().flat_map(|entry| {
@@ -60,6 +59,7 @@ fn each_flag_is_built_accepted_or_refused_by_name() {
         for flag in ["-cl", "--cache-list"] {
             assert_eq!(start(flag, None).stdout(), vicugna(&["list"]).stdout());
         }
+        assert!(start("--list-devices", None).stdout().starts_with("cpu "));
         for (flag, value) in each(REFUSED) {
             start(flag, value).fails(2, &[&format!("{flag} is not built")]);
         }

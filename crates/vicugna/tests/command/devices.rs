@@ -1,14 +1,18 @@
 use assert_cmd::Command;
 
-use crate::{CHAT, Outcome, SKY, SKY_ANSWER, greedy, vicugna};
+use crate::{CHAT, Folder, Outcome, SKY, SKY_ANSWER, greedy, vicugna};
 
 fn without_a_driver(mut command: Command) -> Command {
     command.env("VK_DRIVER_FILES", "absent.json");
     command
 }
 
-fn with_the_driver(mut command: Command) -> Command {
-    command.envs(std::env::vars().filter(|(name, _)| name.starts_with("VK_") || name == "LD_LIBRARY_PATH"));
+pub fn driver_variables() -> Vec<(String, String)> {
+    std::env::vars().filter(|(name, _)| name.starts_with("VK_") || name == "LD_LIBRARY_PATH").collect()
+}
+
+pub fn with_the_driver(mut command: Command) -> Command {
+    command.envs(driver_variables());
     command
 }
 
@@ -16,10 +20,47 @@ fn with_the_driver(mut command: Command) -> Command {
 fn a_missing_driver_is_explained_and_is_an_error_only_by_name() {
     let list = without_a_driver(vicugna(&["devices"])).stdout();
     assert!(list.starts_with("cpu ") && list.contains("install your GPU's driver"), "{list}");
-    assert_eq!(without_a_driver(greedy(&["-p", SKY])).stdout(), SKY_ANSWER);
+    assert_eq!(without_a_driver(greedy(&["-p", SKY, "-dev", "auto"])).stdout(), SKY_ANSWER);
     without_a_driver(greedy(&["-p", SKY, "-dev", "Vulkan0"])).fails(1, &["vulkan cannot be used", "install"]);
-    greedy(&["-p", SKY, "--device", "MTL0"]).fails(2, &["Metal is not built"]);
+    greedy(&["-p", SKY, "--device", "MTL99"]).fails(1, &["metal", "cannot be used"]);
     greedy(&["-p", SKY, "--device", "CUDA99"]).fails(1, &["cuda", "cannot be used"]);
+}
+
+#[test]
+fn senseless_placements_are_wrong_usage() {
+    let cases = [
+        ("-ngl", "some"),
+        ("-ts", "1,-1"),
+        ("-ts", "nan"),
+        ("-ot", "exps"),
+        ("-ot", "(=CPU"),
+        ("-ot", "a=disk"),
+        ("-dev", "cpu,"),
+    ];
+    for (flag, value) in cases {
+        greedy(&["-p", SKY, flag, value]).fails(2, &["invalid value"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Vulkan"]
+fn kernels_for_vulkan_are_kept_on_disk_and_made_again_if_damaged() {
+    let folder = Folder::new();
+    let run = || {
+        let mut command =
+            with_the_driver(greedy(&["-p", SKY, "-dev", "vulkan", "--spec-type", "none", "--exact-prompts"]));
+        command.env("XDG_CACHE_HOME", folder.path("")).env("MESA_SHADER_CACHE_DIR", env!("CARGO_TARGET_TMPDIR"));
+        assert_eq!(command.stdout(), SKY_ANSWER);
+        let device = std::fs::read_dir(folder.path("vicugna/kernels")).unwrap().next().unwrap().unwrap().path();
+        let files = std::fs::read_dir(device).unwrap().map(|file| file.unwrap().path());
+        std::collections::BTreeMap::from_iter(
+            files.map(|path| (path.clone(), path.metadata().unwrap().modified().unwrap())),
+        )
+    };
+    let first = run();
+    assert!(first.len() > 10 && run() == first);
+    first.keys().for_each(|path| std::fs::write(path, &std::fs::read(path).unwrap()[1..]).unwrap());
+    assert!(run().iter().all(|(path, time)| first[path] < *time));
 }
 
 #[test]

@@ -27,6 +27,8 @@ const CHAT_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/
 const MODELS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures");
 const NO_TOKENIZER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../models/tests/fixtures/qwen3.gguf");
 
+const ON_THE_CPU: [(&str, &str); 2] = [("LLAMA_ARG_DEVICE", "cpu"), ("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))];
+
 const SKY: &str = "Why is the sky blue?";
 const SKY_ANSWER: &str = "The sky is blue because air scatters blue light more than red light.\n";
 
@@ -35,10 +37,11 @@ fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-/// Keeps the developer's variables, cache and network out of a test.
+/// Keeps the developer's variables, cache, network and GPU out of a test.
 fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("HF_HUB_OFFLINE", "1").env("HF_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command.envs(ON_THE_CPU);
     command
 }
 

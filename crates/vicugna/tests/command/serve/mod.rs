@@ -1,6 +1,7 @@
 mod access;
 mod adapters;
 mod calls;
+mod devices;
 mod editors;
 mod library;
 mod load;
@@ -14,7 +15,7 @@ use std::process::{Child, ChildStderr, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::{BINARY, CHAT};
+use crate::{BINARY, CHAT, ON_THE_CPU};
 
 const CHATS: &str = "/v1/chat/completions";
 
@@ -37,7 +38,12 @@ impl Server {
 
     fn launch(words: &[&str], variables: &[(&str, &str)]) -> Self {
         let mut command = Command::new(BINARY);
-        command.env_clear().env("HF_HUB_OFFLINE", "1").env("HF_HOME", "absent").envs(variables.iter().copied());
+        command
+            .env_clear()
+            .env("HF_HUB_OFFLINE", "1")
+            .env("HF_HOME", "absent")
+            .envs(ON_THE_CPU)
+            .envs(variables.iter().copied());
         command.args(["serve", "--port", "0", "-t", "1"]).args(words);
         let mut child = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::<ChildStderr>::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
