@@ -26,6 +26,8 @@ def main(options: Options) -> None:
     if not [models.get(file) for section in [*GROUPS["all"], "cap"] for file in options.files(section)]:
         return
     vicugna = Vicugna(options.vicugna) if options.vicugna else Vicugna.set_up()
+    # The peers are built for the CPU.
+    os.environ["LLAMA_ARG_DEVICE"] = "none"
     if options.avx2:
         os.environ["VICUGNA_ISA"] = "avx2"
 

@@ -50,7 +50,7 @@ class Engine:
 
 
 def vicugna(command: Path) -> Engine:
-    return Engine("Vicugna", (command, "bench"))
+    return Engine("Vicugna", (command, "bench", "-dev", "none"))
 
 
 def llama_cpp(bench: Path) -> Engine:

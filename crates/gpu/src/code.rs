@@ -53,7 +53,13 @@ impl Code {
     }
 }
 
+/// CubeCL panics on some of what it cannot translate, and then the next device must get its turn.
 pub fn translate(kernel: &Kernel, counts: Counts, target: Target) -> Result<Code> {
+    let outcome = std::panic::catch_unwind(|| generate(kernel, counts, target));
+    outcome.unwrap_or_else(|_| Err(Error::Compile(format!("CubeCL panicked on `{}`", kernel.name()))))
+}
+
+fn generate(kernel: &Kernel, counts: Counts, target: Target) -> Result<Code> {
     let definition = define(kernel, counts, target);
     let translated = match target.language {
         Language::Spirv => {

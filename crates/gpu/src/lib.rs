@@ -27,4 +27,4 @@ pub use demands::Demands;
 pub use device::{Gpu, Trust};
 pub use driver::{Command, Description, Dispatch, Driver, Kind, Slice};
 pub use error::{Error, Result};
-pub use kernels::tiles::MatrixUnits;
+pub use kernels::units::MatrixUnits;

@@ -155,7 +155,8 @@ impl Server {
         self.serve(Models::One(OnceLock::new()), async |models| {
             let model = tokio::task::spawn_blocking(load).await.map_err(io::Error::other)??;
             let Models::One(place) = models else { unreachable!("made above") };
-            tracing::info!(model = place.get_or_init(|| Arc::new(model)).name, "ready");
+            let model = place.get_or_init(|| Arc::new(model));
+            tracing::info!(model = model.name, device = %model.service.info().setup(), "ready");
             Ok(())
         })
     }

@@ -148,10 +148,12 @@ impl Shelf {
         contents.loading = None;
         contents.loaded.extend(outcome.clone());
         self.has_loaded.notify_waiters();
-        outcome.inspect(|_| tracing::info!(model = name, "loaded")).map_err(|error| {
-            tracing::error!(model = name, error, "cannot load");
-            Failure::new(StatusCode::INTERNAL_SERVER_ERROR, format_args!("cannot load `{name}`: {error}"))
-        })
+        outcome.inspect(|own| tracing::info!(model = name, device = %own.service.info().setup(), "loaded")).map_err(
+            |error| {
+                tracing::error!(model = name, error, "cannot load");
+                Failure::new(StatusCode::INTERNAL_SERVER_ERROR, format_args!("cannot load `{name}`: {error}"))
+            },
+        )
     }
 
     /// The model to unload for one of `bytes`, if there is no room: an idle one if there is any.

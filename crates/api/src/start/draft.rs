@@ -3,10 +3,12 @@
 use vicugna_engine::STATE_ROWS;
 use vicugna_program::{Limits, PAGE_TOKENS, Program};
 
+use super::division::CPU;
 use super::hardware::Hardware;
 use super::layout::Layout;
 use super::sketch::Sketch;
 use crate::formats::{Checkpoint, Strings};
+use crate::memory::Budget;
 use crate::{Error, Options, Overrides, Placement, Purpose, Result};
 
 /// llama.cpp's allowance for the special tokens and the padding by which a draft model's vocabulary may differ.
@@ -55,13 +57,24 @@ impl Drafter {
         Ok(Some(Self { sketch: Box::new(sketch), is_own: false }))
     }
 
-    /// A draft model gets a quarter of the memory that the main one's weights leave `spare` on the `device`. Past the
-    /// context that fits there, it stops guessing.
-    pub fn lay_out(&self, hardware: &Hardware, device: usize, spare: u64, context: usize) -> Result<Layout> {
-        let room = if self.is_own { u64::MAX / 2 } else { spare / 4 + self.sketch.stored };
+    /// It goes on the `last` of the main model's devices if that has ample room beside a cache for the `least` context, and
+    /// else on the CPU. A draft model gets a quarter of what is spare there, and stops guessing past the context that fits.
+    pub fn lay_out(
+        &self,
+        hardware: &Hardware,
+        budgets: &[Budget],
+        last: usize,
+        [least, context]: [usize; 2],
+    ) -> Result<(usize, Layout)> {
         let trained = if self.is_own { OWN_CONTEXT } else { self.sketch.trained.min(context) };
-        let sketch = Sketch { trained, ..Sketch::clone(&self.sketch) };
-        Layout::new(&sketch, hardware.narrowed(device, room), &Placement::default()).map_err(unusable)
+        let sketch = &Sketch { trained, ..Sketch::clone(&self.sketch) };
+        let on = |device, spare: u64| {
+            let room = if self.is_own { u64::MAX / 2 } else { spare / 4 + sketch.stored };
+            Ok((device, Layout::new(sketch, hardware.narrowed(device, room), &Placement::default()).map_err(unusable)?))
+        };
+        let spare = budgets[last].check(least).map_or(0, |cache| budgets[last].spare().saturating_sub(cache));
+        let on_gpu = (last != CPU && spare >= 4 * sketch.stored).then(|| on(last, spare)).filter(Result::is_ok);
+        on_gpu.unwrap_or_else(|| on(CPU, budgets[CPU].spare()))
     }
 }
 

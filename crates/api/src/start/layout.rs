@@ -51,14 +51,7 @@ impl Layout {
         let (mut held, mut draft) = (vec![0; budgets.len()], None);
         if let Some(drafter) = &sketch.drafter {
             let last = parts.last().map_or(CPU, |part| part.device);
-            let is_roomy = Budget {
-                available: budgets[last].available.saturating_sub(4 * drafter.sketch.stored),
-                ..budgets[last]
-            };
-            let device = if is_roomy.holds(least) { last } else { CPU };
-            let spare =
-                budgets[device].spare().saturating_sub(if device == CPU { 0 } else { budgets[device].check(least)? });
-            let own = drafter.lay_out(&hardware, device, spare, context(&budgets))?;
+            let (device, own) = drafter.lay_out(&hardware, &budgets, last, [least, context(&budgets)])?;
             let own_working = if drafter.is_own { 0 } else { own.working };
             [CPU, device].into_iter().zip(&own.held).for_each(|(device, bytes)| held[device] += bytes);
             budgets

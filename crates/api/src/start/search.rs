@@ -5,7 +5,7 @@ use std::vec;
 
 use vicugna_engine::Engine;
 
-use super::hardware::{Found, Hardware, Shop};
+use super::hardware::{Found, Hardware, Shop, refusal};
 use super::layout::Layout;
 use super::sketch::Sketch;
 use crate::{Device, Error, Options, Placement, Result, Setup, Warning};
@@ -38,8 +38,12 @@ impl Search {
         if is_auto && is_wanted && teams.is_empty() {
             host.found.details += ", and no usable GPU (`vicugna devices` tells why)";
         }
-        if let Some(place) = wishes.only_gpu {
-            teams.iter_mut().for_each(|team| *team = vec![team.swap_remove(place.min(team.len() - 1))]);
+        if let Some(place) = wishes.only_gpu.filter(|_| !teams.is_empty()) {
+            let (best, count) = (teams[0][0].device, teams[0].len());
+            teams = teams.iter().filter_map(|team| Some(vec![in_order(team, &wishes).get(place)?.clone()])).collect();
+            if teams.is_empty() {
+                return Err(refusal(best, format!("GPU {place} is asked for, but there are only {count}, from 0 on")));
+            }
         }
         let is_idle = |pin: &&crate::Pin| {
             !teams.is_empty() && !sketch.program.matrices().any(|matrix| pin.matches(matrix.name()))
@@ -72,11 +76,8 @@ impl Search {
     fn on_team(&self, team: &[Found], warnings: &mut Vec<Warning>) -> Result<Option<Layout>> {
         let Placement { devices, shares, pins, .. } = &self.wishes;
         let takes_all = devices.len() > 1 || !shares.is_empty() || pins.iter().any(|pin| pin.device != Device::Cpu);
-        let (mut hardware, mut team) = (self.host.clone(), team.to_vec());
-        if takes_all && devices.len() <= 1 {
-            // Shares go by the devices' numbers.
-            team.sort_by_key(|found| if let Device::Gpu(_, index) = found.device { index } else { None });
-        }
+        let (mut hardware, team) =
+            (self.host.clone(), if takes_all { in_order(team, &self.wishes) } else { team.to_vec() });
         for (place, found) in team.iter().enumerate() {
             match self.shop.open(found) {
                 Ok(backend) => hardware.add(found, backend, &self.wishes),
@@ -145,4 +146,13 @@ impl Search {
         }
         Ok(engine)
     }
+}
+
+/// The order that shares and places refer to: that of the user's list, or else that of the devices' numbers.
+fn in_order(team: &[Found], wishes: &Placement) -> Vec<Found> {
+    let mut team = team.to_vec();
+    if wishes.devices.len() <= 1 {
+        team.sort_by_key(|found| if let Device::Gpu(_, index) = found.device { index } else { None });
+    }
+    team
 }

@@ -305,6 +305,22 @@ fn a_second_gpu_is_taken_when_it_is_needed_or_asked_for() {
         assert_eq!((loaded.devices().as_str(), loaded.warnings.as_str()), (devices, ""), "{placement:?}");
         assert_eq!(loaded.replies().unwrap(), on_the_cpu(DENSE), "{placement:?}");
     }
+    assert!(load(DENSE, &two(AMPLE), Placement { only_gpu: Some(2), ..Placement::default() }).is_err());
     assert!(load(DENSE, &two(AMPLE), pins("exps=CPU")).unwrap().warnings.contains("matches none"));
     assert!(load(DENSE, &two(AMPLE), pins("ffn=CUDA7")).unwrap().warnings.contains("cuda:7 cannot be used"));
+}
+
+#[test]
+fn a_drafter_runs_beside_a_model_on_a_gpu_of_any_size() {
+    for (path, draft_model) in [(DENSE, Some(DENSE.into())), ("../models/tests/fixtures/qwen35", None)] {
+        let checkpoint = crate::open(path).unwrap();
+        let options = Options { draft_model, context: Some(32), threads: Some(1), ..Options::default() };
+        for times in [1, 2, 4, 6, 8, 1000] {
+            let fakes = Fakes(vec![("cuda:0", Kind::Discrete, times * checkpoint.byte_len(), Fault::None)]);
+            let (engine, info, _) =
+                Plan::from(Arc::new(fakes), &checkpoint, &options).unwrap().start(true, &options, &checkpoint).unwrap();
+            let mut loaded = Loaded { engine, info, warnings: String::new() };
+            assert!(loaded.devices().starts_with("cuda:0") && loaded.replies().unwrap().len() == 16, "{path} {times}");
+        }
+    }
 }

@@ -32,6 +32,8 @@ pub struct Attention {
     pub arrivals: Option<View>,
     pub y: View,
     pub task: Task,
+    /// Whether it leaves the rows of prompts to [`TiledAttention`](super::tiled_attention::TiledAttention).
+    pub leaves_prompts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +54,7 @@ impl Attention {
         (1..=most).rfind(|count| self.group().is_multiple_of(*count)).unwrap_or(1)
     }
 
-    fn group(self) -> usize {
+    pub fn group(self) -> usize {
         self.query_heads() / self.keys.shape.heads
     }
 
@@ -178,7 +180,7 @@ fn fold_partials(memory: &Memory, #[comptime] op: Attention, rows: usize, spans:
 }
 
 #[cube]
-fn end_seen(memory: &Memory, #[comptime] op: Attention, row: usize) -> usize {
+pub fn end_seen(memory: &Memory, #[comptime] op: Attention, row: usize) -> usize {
     if op.is_bidirectional {
         memory.index(op.places, row, TEXT_END)
     } else {

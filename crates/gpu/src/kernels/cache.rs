@@ -149,6 +149,6 @@ fn block_scale(
 }
 
 #[cube]
-fn in_range(x: f32) -> f32 {
+pub fn in_range(x: f32) -> f32 {
     within(x, -65504.0f32, 65504.0f32)
 }

@@ -1,6 +1,6 @@
 //! The kernels. Shapes and formats are constants in them, and whatever changes between steps is in a buffer.
 //!
-//! A row's arithmetic has one order, whichever variant of a kernel takes it. Only `tiles` rounds in a way of its own.
+//! A row's arithmetic has one order, whichever variant of a kernel takes it. Only the tiled ones round in their own way.
 
 pub mod attention;
 pub mod cache;
@@ -13,8 +13,10 @@ pub mod recurrent;
 pub mod route;
 pub mod rows;
 pub mod scan;
+pub mod tiled_attention;
 pub mod tiles;
 pub mod top;
+pub mod units;
 
 use cubecl_core as cubecl;
 use cubecl_core::prelude::*;
@@ -35,6 +37,7 @@ pub enum Kernel {
     Tiles(tiles::Tiles),
     Rows(rows::Stages),
     Attend(attention::Attention),
+    TiledAttend(tiled_attention::TiledAttention),
     Conv(recurrent::Conv),
     Delta(recurrent::Delta),
     Top(top::Top),
@@ -50,6 +53,7 @@ impl Kernel {
             Self::Tiles(_) => "tiles",
             Self::Rows(_) => "rows",
             Self::Attend(_) => "attend",
+            Self::TiledAttend(_) => "attend_tiles",
             Self::Conv(_) => "convolve",
             Self::Delta(_) => "delta",
             Self::Top(_) => "top",
@@ -57,14 +61,19 @@ impl Kernel {
         }
     }
 
-    /// Whether it needs its threads in whole planes of the [units'](tiles::MatrixUnits) size.
+    /// Whether it needs its threads in whole planes of the [units'](units::MatrixUnits) size.
     pub fn plane(&self) -> Option<usize> {
-        if let Self::Tiles(tiles) = self { tiles.units.map(|units| units.plane) } else { None }
+        match self {
+            Self::Tiles(tiles) => tiles.units.map(|units| units.plane),
+            Self::TiledAttend(tiled) => Some(tiled.units.plane),
+            _ => None,
+        }
     }
 
     pub fn threads(&self) -> usize {
         match self {
             Self::Attend(_) => attention::SPAN,
+            Self::TiledAttend(tiled) => tiled.threads(),
             Self::Delta(delta) => delta.value_width,
             _ => MOST_THREADS,
         }
@@ -80,6 +89,7 @@ pub fn entry(memory: &mut Memory, #[comptime] kernel: Kernel) {
         Kernel::Tiles(own) => tiles::multiply(memory, own),
         Kernel::Rows(own) => rows::run(memory, own),
         Kernel::Attend(own) => attention::attend(memory, own),
+        Kernel::TiledAttend(own) => tiled_attention::attend(memory, own),
         Kernel::Conv(own) => recurrent::convolve(memory, own),
         Kernel::Delta(own) => recurrent::delta(memory, own),
         Kernel::Top(own) => top::select_best(memory, own),

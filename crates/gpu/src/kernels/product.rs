@@ -153,21 +153,60 @@ fn add_products(
             let panel = CUBE_POS_X as usize - comptime![product.first_group(index, LANES)];
             if panel < panels {
                 let first = (expert * panels + panel) * runs;
-                for run in range_stepped(chunk + thread() / LANES, (chunk + chunk_runs).min(runs), SLICES) {
-                    if comptime![matrix.layout.format.is_quantized()] {
-                        let cell = Cell::read(memory, matrix.clone(), first + run, thread() % LANES);
-                        #[unroll]
-                        for row in 0..product.tile {
-                            let own = run - chunk + row * chunk_runs;
-                            sums[at + row] = add_cell(&cell, matrix.clone(), &rounded, own, sums[at + row]);
-                        }
-                    } else {
+                let end = (chunk + chunk_runs).min(runs);
+                if comptime![matrix.layout.format.is_quantized()] {
+                    add_cells(memory, matrix, product.tile, first, chunk, end, &rounded, sums, at);
+                } else {
+                    for run in range_stepped(chunk + thread() / LANES, end, SLICES) {
                         add_floats(memory, product.clone(), matrix.clone(), first, run, factors, sums, at);
                     }
                 }
             }
         }
         sync_cube();
+    }
+}
+
+/// Takes the thread's slice of the runs from `chunk` to `end`, in a panel that starts at run `first`.
+#[cube]
+#[expect(clippy::too_many_arguments)]
+fn add_cells(
+    memory: &Memory,
+    #[comptime] matrix: Matrix,
+    #[comptime] tile: usize,
+    first: usize,
+    chunk: usize,
+    end: usize,
+    rounded: &Shared<[Four]>,
+    sums: &mut Array<f32>,
+    #[comptime] at: usize,
+) {
+    // A single row has too little arithmetic to hide a load behind, so several are under way at once.
+    let ahead = comptime![if tile == 1 { matrix.layout.runs.div_ceil(SLICES).min(4) } else { 1 }];
+    for start in range_stepped(chunk + thread() / LANES, end, ahead * SLICES) {
+        let mut cells = Sequence::<Cell>::new();
+        #[unroll]
+        for index in 0..ahead {
+            cells.push(Cell::read(
+                memory,
+                matrix.clone(),
+                first + (start + index * SLICES).min(end - 1),
+                thread() % LANES,
+            ));
+        }
+        #[unroll]
+        for index in 0..ahead {
+            let run = start + index * SLICES;
+            #[unroll]
+            for row in 0..tile {
+                let own = run.min(end - 1) - chunk + row * (MOST_THREADS / tile);
+                sums[at + row] = select(
+                    run < end,
+                    add_cell(cells.index(index), matrix.clone(), rounded, own, sums[at + row]),
+                    sums[at + row],
+                );
+            }
+        }
     }
 }
 

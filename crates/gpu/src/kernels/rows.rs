@@ -16,6 +16,8 @@ use super::{MOST_THREADS, Memory, View};
 pub struct Stages {
     pub count: View,
     pub stages: Vec<Stage>,
+    /// Whether the plain barrier covers only shared memory.
+    pub needs_fences: bool,
 }
 
 /// Where there is only a `y`, it is changed in place.
@@ -82,8 +84,10 @@ pub fn run(memory: &mut Memory, #[comptime] all: Stages) {
         let mut shared = Shared::<[f32]>::new_slice(MOST_THREADS);
         #[unroll]
         for index in 0..comptime![all.stages.len()] {
-            if comptime![index > 0] {
+            if comptime![index > 0 && all.needs_fences] {
                 sync_storage();
+            } else if comptime![index > 0] {
+                sync_cube();
             }
             run_stage(memory, comptime![all.stages[index].clone()], row, &mut shared);
         }

@@ -4,16 +4,17 @@
 //! `f32`. Without such units, all is `f32`. A row's bits depend on no other row.
 
 use cubecl_core as cubecl;
-use cubecl_core::cmma::{self, MatrixIdent, MatrixLayout};
+use cubecl_core::cmma::{self, MatrixLayout};
 use cubecl_core::prelude::*;
 use half::f16;
 use vicugna_formats::RUN;
 
-use super::matrix::{self, HALF_RUN, LANES, MOST_RAW_WORDS};
+use super::matrix::{self, LANES, MOST_RAW_WORDS};
 use super::memory::{Four, thread};
 use super::norm::inverse_size;
 use super::numbers::{MAGNITUDE, to_halves};
 use super::product::{Product, emit, normalized};
+use super::units::{self, MatrixUnits, plane_number};
 use super::{MOST_THREADS, Memory, View};
 
 /// Two threads fetch each column's run, and each row's.
@@ -23,24 +24,6 @@ const LEAST_ROWS: usize = 32;
 const ABREAST: usize = 16;
 /// A row's largest number is scaled to this, so that `f16` holds it and the small ones too.
 const LARGEST_INPUT: f32 = 16384.0;
-
-/// A device's way to multiply small matrices of `f16`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct MatrixUnits {
-    /// The threads that do it together: 8, 16, 32 or 64.
-    pub plane: usize,
-    /// The rows, the columns and the depth, each 8 or 16.
-    pub shape: [usize; 3],
-}
-
-impl MatrixUnits {
-    /// Whether each plane gets a part of the smallest tile.
-    pub fn is_usable(self) -> bool {
-        let [rows, columns, _] = self.shape;
-        self.shape.iter().all(|size| [8, 16].contains(size))
-            && MOST_THREADS / self.plane * rows * columns <= LEAST_ROWS * COLUMNS
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Tiles {
@@ -304,17 +287,15 @@ fn each_weight(
                 matrix::fetch_half(memory, matrix, cell, row % LANES, half, raw);
             } else {
                 let weights = matrix::expand_half(memory, matrix, cell, row % LANES, half, &*raw);
-                let each = comptime![HALF_RUN / vectors / 4];
                 #[unroll]
                 for vector in 0..vectors {
                     let mut four = Vector::<u32, Const<4>>::empty();
-                    #[unroll]
-                    for word in 0..4usize {
-                        let at = comptime![(4 * vector + word) * each];
-                        if comptime![each == 2] {
-                            four.insert(word, to_halves(weights[at], weights[at + 1]));
-                        } else {
-                            four.insert(word, u32::reinterpret(weights[at]));
+                    if comptime![tiles.units.is_some()] {
+                        four = units::pack(&weights, 8 * vector);
+                    } else {
+                        #[unroll]
+                        for word in 0..4usize {
+                            four.insert(word, u32::reinterpret(weights[4 * vector + word]));
                         }
                     }
                     shared[line * comptime![tiles.stride()] + half * vectors + vector] = four;
@@ -329,14 +310,11 @@ impl Sums {
     fn new(#[comptime] tiles: Tiles) -> Sums {
         let count = comptime![tiles.turns() * tiles.pieces()];
         let mut plain = Array::<f32>::new(count);
-        let mut matrices = Sequence::new();
         #[unroll]
         for index in 0..count {
             plain[index] = 0.0;
-            if let Some(units) = tiles.units {
-                matrices.push(zeros::<f32>(units, comptime![MatrixIdent::Accumulator], MatrixLayout::Undefined));
-            }
         }
+        let matrices = units::sums(tiles.units, count);
         Sums { plain, matrices }
     }
 
@@ -352,16 +330,13 @@ impl Sums {
                 let mut weights = Sequence::<cmma::Matrix<f16>>::new();
                 #[unroll]
                 for piece in 0..pieces {
-                    let mut own = zeros::<f16>(units, comptime![MatrixIdent::B], MatrixLayout::ColMajor);
                     let at = (plane / down * pieces + piece) * width * stride + step * depth / 8;
-                    cmma::load(&mut own, &shared[at..at + 1], comptime![4 * stride as u32]);
-                    weights.push(own);
+                    weights.push(units::right(units, shared, at, stride));
                 }
                 #[unroll]
                 for turn in 0..turns {
-                    let mut x = zeros::<f16>(units, comptime![MatrixIdent::A], MatrixLayout::RowMajor);
                     let at = (COLUMNS + (turn * down + plane % down) * band) * stride + step * depth / 8;
-                    cmma::load(&mut x, &shared[at..at + 1], comptime![4 * stride as u32]);
+                    let x = units::left(units, shared, at, stride);
                     #[unroll]
                     for piece in 0..pieces {
                         let sum = self.matrices.index(turn * pieces + piece);
@@ -409,22 +384,6 @@ impl Sums {
             }
         }
     }
-}
-
-/// CubeCL's `PLANE_POS` gives invalid SPIR-V. Devices fill their planes in order, and one that did not would fail its check.
-#[cube]
-fn plane_number(#[comptime] units: MatrixUnits) -> usize {
-    thread() / units.plane
-}
-
-#[cube]
-fn zeros<F: Float>(
-    #[comptime] units: MatrixUnits,
-    #[comptime] role: MatrixIdent,
-    layout: MatrixLayout,
-) -> cmma::Matrix<F> {
-    let (rows, columns, depth) = comptime![(units.shape[0], units.shape[1], units.shape[2])];
-    cmma::Matrix::<F>::from_value(role, rows, columns, depth, layout, F::new(0.0f32))
 }
 
 /// Bands pass through shared memory in turn, which brings a gate's two parts together.

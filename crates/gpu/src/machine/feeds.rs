@@ -3,6 +3,7 @@
 use vicugna_program::{Limits, Program, RowSet, Step, first_visible};
 
 use crate::kernels::cache::PLACE_WORDS;
+use crate::kernels::tiled_attention::ROWS;
 use crate::plan::{Feed, exact_rows};
 
 /// The rows in a slot's stash. Only one of the two kinds is there at a time.
@@ -37,6 +38,14 @@ pub fn fill(feed: &Feed, step: &Step, program: &Program, limits: Limits, stashed
             step.places(set).map(|(sequence, _)| sequence.strengths.get(adapter).unwrap_or(&usual).to_bits()).collect()
         }
         Feed::Places { set, pool } => places(step, set, pool, program.pools[pool]),
+        Feed::Tiles(set) => {
+            let exact = exact_rows(step, set, limits);
+            let tiled = step.segments(set).map(|(_, rows)| rows).filter(|rows| rows.start >= exact);
+            let tiles = tiled
+                .flat_map(|rows| rows.clone().step_by(ROWS).map(move |first| [first, rows.end.min(first + ROWS) - 1]));
+            let tiles = Vec::from_iter(tiles);
+            words([[tiles.len(), 0]].into_iter().chain(tiles).flatten())
+        }
         Feed::Sequences => words(step.segments(RowSet::All).flat_map(|(sequence, rows)| {
             let is_fresh = sequence.position == 0;
             let accepted = if is_fresh { 0 } else { stashed[sequence.slot].accepted };

@@ -4,6 +4,7 @@ use vicugna_program::{Chore, Limits, Program, Report, RowSet, Sequence, Step, fi
 
 use super::{Feed, Launch, Plan, Region, RegionId, Scratch};
 use crate::kernels::attention::{SPAN, Task};
+use crate::kernels::tiled_attention;
 use crate::kernels::top::{MOST_KEPT, SEGMENT, Top};
 use crate::kernels::{Kernel, MOST_THREADS, View};
 
@@ -130,15 +131,19 @@ impl Bucket {
         self.set(set).total
     }
 
-    fn split(self, set: RowSet) -> usize {
-        if self.rows(set) <= MOST_SPLIT_ROWS { self.spans } else { 1 }
+    /// The workgroups among which the attention of each of so many rows is split.
+    fn split(self, rows: usize) -> usize {
+        if rows <= MOST_SPLIT_ROWS { self.spans } else { 1 }
     }
 
     pub fn words(self, scratch: Scratch, reach: &Reach) -> usize {
-        let partials = |set| if self.split(set) > 1 { self.rows(set) * self.spans } else { 0 };
+        let split_rows = [self.all, self.wanted]
+            .into_iter()
+            .flat_map(|rows| [rows.total, rows.exact])
+            .filter(|&rows| self.split(rows) > 1);
         match scratch {
             Scratch::Rows(set, words) => self.rows(set) * words,
-            Scratch::Partials(words) => partials(RowSet::All).max(partials(RowSet::Wanted)) * words,
+            Scratch::Partials(words) => split_rows.max().unwrap_or(0) * self.spans * words,
             Scratch::Arrivals(words) => MOST_SPLIT_ROWS * words,
             Scratch::Pages(pool, words) => reach.pages[pool] * words,
             Scratch::Slots(words) => reach.slots * words,
@@ -165,12 +170,16 @@ impl Bucket {
             }
             Kernel::Rows(_) => [rows, 1, 1],
             Kernel::Attend(op) => {
-                let spans = self.split(*set);
+                let rows = if op.leaves_prompts { exact } else { rows };
+                let spans = self.split(rows);
                 let depth = if op.task == Task::Fold { usize::from(spans > 1 && op.arrivals.is_none()) } else { spans };
                 if op.task == Task::AllSpans && spans > 1 {
                     op.task = Task::OneSpan;
                 }
                 [op.query_heads() / op.together(), rows, depth]
+            }
+            Kernel::TiledAttend(own) => {
+                [own.op.query_heads(), tiled.min(tiled / tiled_attention::ROWS + self.sequences), own.slabs()]
             }
             Kernel::Conv(conv) => [conv.x.width.div_ceil(MOST_THREADS), self.sequences, 1],
             Kernel::Delta(net) => [net.rates.width, self.sequences, 1],

@@ -10,7 +10,7 @@ use crate::kernels::route::Route;
 use crate::kernels::rows::{Stage, Stages};
 use crate::kernels::top::SEGMENT;
 use crate::kernels::{Kernel, MOST_BUFFERS, View, norm};
-use crate::{Error, Result, Target};
+use crate::{Error, Language, Result, Target};
 
 /// The most arguments that an op needs besides its values, the count and the constants included.
 const EXTRA_ARGUMENTS: usize = 5;
@@ -157,7 +157,10 @@ impl Lowering<'_> {
     pub fn close_stages(&mut self) {
         if let Some(set) = self.open.set {
             let (count, stages) = (self.count(Some(set)), std::mem::take(&mut self.open.stages));
-            self.close(Kernel::Rows(Stages { count, stages }), set);
+            self.close(
+                Kernel::Rows(Stages { count, stages, needs_fences: self.target.language != Language::Cuda }),
+                set,
+            );
         }
     }
 

@@ -89,6 +89,8 @@ pub enum Feed {
         pool: usize,
     },
     Sequences,
+    /// The tiles of attention over the rows that are not exact.
+    Tiles(RowSet),
 }
 
 #[derive(Clone)]

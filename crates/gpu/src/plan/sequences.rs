@@ -8,6 +8,7 @@ use crate::kernels::attention::{Attention, Task};
 use crate::kernels::cache::{PLACE_WORDS, Shape, Store};
 use crate::kernels::recurrent::{Conv, Delta, Recurrence, SEQUENCE_WORDS, head_words};
 use crate::kernels::rows::Stage;
+use crate::kernels::tiled_attention::TiledAttention;
 use crate::kernels::{Kernel, MOST_THREADS, View};
 use crate::{Error, Language, Result};
 
@@ -29,7 +30,7 @@ impl Lowering<'_> {
         // WGSL has no fence for a whole device.
         let arrivals = (self.target.language != Language::Wgsl)
             .then(|| self.named(("arrivals", heads), Region::Scratch(Scratch::Arrivals(heads))));
-        let attention = Attention {
+        let mut attention = Attention {
             count: self.count(Some(set)),
             places: self.places(op.cache, set),
             queries: self.value(node.inputs[0]),
@@ -43,7 +44,13 @@ impl Lowering<'_> {
             arrivals: arrivals.map(|arrivals| self.atoms(arrivals, heads)),
             y,
             task: Task::AllSpans,
+            leaves_prompts: false,
         };
+        if let Some(units) = self.target.units.filter(|_| TiledAttention::suits(attention)) {
+            attention = Attention { count: self.exact_count(set), leaves_prompts: true, ..attention };
+            let tiles = self.feed(Feed::Tiles(set), 2);
+            self.also(Kernel::TiledAttend(TiledAttention { op: attention, tiles, units }), set);
+        }
         self.also(Kernel::Attend(attention), set);
         self.close(Kernel::Attend(Attention { task: Task::Fold, ..attention }), set);
         Ok(())

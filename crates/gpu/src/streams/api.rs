@@ -8,8 +8,8 @@ use crate::{Description, Error, Kind, Result};
 
 /// The same status in both.
 const OUT_OF_MEMORY: i32 = 2;
-/// NVIDIA's numbers for attributes. AMD's differ.
-const IS_INTEGRATED: i32 = 18;
+/// An attribute's number for NVIDIA and for AMD, and then two of NVIDIA's.
+const IS_INTEGRATED: [i32; 2] = [18, 16];
 const CAPABILITY: [i32; 2] = [75, 76];
 
 /// A pointer that only the library follows.
@@ -86,7 +86,7 @@ impl Api {
 
     pub fn describe(&self, device: i32) -> Result<Description> {
         let name = self.ask([0u8; 256], |name| unsafe { (self.name)(name.cast(), 255, device) })?;
-        let is_integrated = self.vendor == Vendor::Nvidia && self.number(device, IS_INTEGRATED)? != 0;
+        let is_integrated = self.number(device, IS_INTEGRATED[usize::from(self.vendor == Vendor::Amd)])? != 0;
         Ok(Description {
             name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
             kind: if is_integrated { Kind::Integrated } else { Kind::Discrete },

@@ -41,7 +41,7 @@ struct matrix_b;
 struct accumulator;
 struct row_major;
 struct col_major;
-enum { mem_row_major };
+enum Order { mem_row_major, mem_col_major };
 
 template <class Role, int, int, int, class Number, class Layout = void> struct fragment {
     unsigned x[WORDS];
@@ -100,7 +100,7 @@ template <class A, class B> __device__ void mma_sync(Sums& d, const A& a, const 
 #endif
 }
 
-__device__ inline void store_matrix_sync(float* rows, const Sums& own, unsigned stride, int) {
+__device__ inline void store_matrix_sync(float* rows, const Sums& own, unsigned stride, Order order) {
     unsigned lane = threadIdx.x % UNIT_PLANE;
     for (int at = 0; at < SUMS; at++) {
 #ifndef __HIP_DEVICE_COMPILE__
@@ -110,7 +110,7 @@ __device__ inline void store_matrix_sync(float* rows, const Sums& own, unsigned 
 #else
         unsigned row = lane / 16 * SUMS + at, column = lane % 16;
 #endif
-        rows[row * stride + column] = own.x[at];
+        rows[order == mem_row_major ? row * stride + column : column * stride + row] = own.x[at];
     }
 }
 }

@@ -24,7 +24,6 @@ pub fn find(instance: &Instance, device: vk::PhysicalDevice) -> Option<MatrixUni
     };
     let plane = usual.subgroup_size as usize;
     let can_fix_planes = sizes.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE)
-        && (8..=64).contains(&plane)
         && sizes.max_compute_workgroup_subgroups as usize >= MOST_THREADS / plane;
     (matrices.cooperative_matrix == vk::TRUE && halves.shader_float16 == vk::TRUE && can_fix_planes).then_some(())?;
 

@@ -25,12 +25,13 @@ pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 pub type Check = fn(&dyn Backend) -> Outcome;
 
 /// With their names.
-pub const CHECKS: [(&str, Check); 21] = [
+pub const CHECKS: [(&str, Check); 22] = [
     ("products in every format", ops::products),
     ("products of ordinary rows", ops::rounded_products),
     ("experts", ops::experts),
     ("products of prompts", prompts::products),
     ("experts of prompts", prompts::experts),
+    ("attention of prompts", prompts::attention),
     ("replies beside a prompt", prompts::replies_beside),
     ("embeddings", ops::embeddings),
     ("norms, ropes and maps", ops::row_ops),

@@ -4,15 +4,22 @@ use super::ops::on_rows;
 use super::samples::{Samples, rope};
 use super::schedule::whole_step;
 use super::{Outcome, close, same};
-use crate::{Activation, Backend, Limits, Pairing, Program, Reference, Report, Result, Route, Routing, Sequence, Step};
+use crate::{
+    Activation, Backend, CacheFormat, Limits, Pairing, Program, Reference, Report, Result, Route, Routing, Sequence,
+    Step,
+};
 use vicugna_formats::Format;
 
 /// For factors with the 11 bits of an `f16`, or rounded to bytes as in decoding.
 const TOLERANCE: f32 = 0.05;
 
 fn run(backend: &dyn Backend, program: &Program, steps: &[Step]) -> Result<Vec<f32>> {
-    let (mut executor, mut rows) =
-        (backend.compile(program, Limits { exact_prompts: false, ..Limits::default() })?, Vec::new());
+    run_with(CacheFormat::F16, backend, program, steps)
+}
+
+fn run_with(cache: CacheFormat, backend: &dyn Backend, program: &Program, steps: &[Step]) -> Result<Vec<f32>> {
+    let limits = Limits { cache: cache.into(), exact_prompts: false, ..Limits::default() };
+    let (mut executor, mut rows) = (backend.compile(program, limits)?, Vec::new());
     for step in steps {
         let ticket = executor.submit(step)?;
         match step.report {
@@ -68,6 +75,52 @@ pub fn experts(backend: &dyn Backend) -> Outcome {
     }
     let weights = samples.experts(Format::F16, 3, 70, 8);
     compare("all experts", backend, &on_rows(24, |_, x| Route::all(3).linear(x, weights))?, samples.values(30 * 24))
+}
+
+/// Two texts in one step and the rest of one in another, on pages that a broken text has used before.
+pub fn attention(backend: &dyn Backend) -> Outcome {
+    let mut samples = Samples::new(17);
+    let cases = [
+        // Query heads, cache heads, key width, value width, window, the cache's format, and whether it looks both ways.
+        (4, 2, 32, 48, None, CacheFormat::F16, false),
+        (1, 1, 144, 160, Some(40), CacheFormat::Q8_0, false),
+        (2, 1, 16, 16, None, CacheFormat::Q4_0, true),
+    ];
+    for case @ (query_heads, heads, key_width, value_width, window, cache, is_bidirectional) in cases {
+        let widths = [query_heads * key_width, heads * key_width, heads * value_width];
+        let (width, sinks) = (widths.iter().sum(), (heads == 2).then(|| samples.vector(query_heads)));
+        let program = on_rows(width, |net, x| {
+            let [queries, keys, values] =
+                [0, 1, 2].map(|part| x.columns(widths[..part].iter().sum()..widths[..=part].iter().sum()));
+            let (cache, scale) = (net.cache(keys, values, heads, window), 3.0 / (key_width as f32).sqrt());
+            if is_bidirectional {
+                queries.attend_both_ways(cache, scale)
+            } else {
+                queries.attend_with_sinks(cache, scale, sinks.as_ref())
+            }
+        })?;
+        let text = |position, rows, pages: &[u32]| Sequence {
+            position,
+            rows,
+            wanted: rows,
+            pages: vec![pages.to_vec()],
+            ..Sequence::default()
+        };
+        let broken = Step { rows: vec![f32::NAN; 160 * width], ..whole_step(&program, 160) };
+        let broken = Step { sequences: vec![Sequence { wanted: 0, ..broken.sequences[0].clone() }], ..broken };
+        let sound =
+            [vec![text(0, 9, &[1]), text(0, 75, &[4, 0, 3])], vec![text(75, 30, &[4, 0, 3, 2])]].map(|sequences| {
+                Step {
+                    rows: samples.values(sequences.iter().map(|sequence| sequence.rows * width).sum()),
+                    sequences,
+                    ..Step::default()
+                }
+            });
+        let steps = Vec::from_iter([broken].into_iter().chain(sound));
+        let [got, expected] = [backend, &Reference].map(|backend| run_with(cache, backend, &program, &steps));
+        close(format_args!("{case:?}"), &got?, &expected?, 0.02)?;
+    }
+    Ok(())
 }
 
 /// A reply's rows have the same bits alone, among many, and before or after a prompt.

@@ -67,7 +67,7 @@ impl Found {
 pub fn devices() -> Vec<Result<Found>> {
     let cpu = Hardware::host(&Options::default()).map(|hardware| hardware.found);
     let own = |api| System.list(api).map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
-    let is_native = |api: &GpuApi| (*api == GpuApi::Metal) <= cfg!(target_vendor = "apple");
+    let is_native = |api: &GpuApi| *api != GpuApi::Metal || cfg!(target_vendor = "apple");
     [cpu].into_iter().chain(GpuApi::ALL.into_iter().filter(is_native).flat_map(own)).collect()
 }
 
