@@ -48,14 +48,19 @@ impl fmt::Display for Warning {
             Self::DeviceSkipped { device, reason } => {
                 write!(f, "{device} cannot be used, so the next device takes over: {reason}")
             }
-            Self::Split { gpu_layers, layers, cpu_experts: 0 } => {
-                write!(f, "only {gpu_layers} of {layers} layers fit in the free GPU memory, so the rest run on the CPU")
+            Self::Split { gpu_layers, layers, cpu_experts } if gpu_layers == layers => {
+                write!(
+                    f,
+                    "the experts of {cpu_experts} layers run on the CPU, so that the rest fits in the free GPU memory"
+                )
             }
-            Self::Split { gpu_layers, layers, cpu_experts } => write!(
-                f,
-                "the model does not fit in the free GPU memory, so the CPU has the experts of {cpu_experts} layers, and {} layers whole",
-                layers - gpu_layers
-            ),
+            Self::Split { gpu_layers, layers, cpu_experts } => {
+                let experts = if *cpu_experts > 0 { " and all experts" } else { "" };
+                write!(
+                    f,
+                    "only {gpu_layers} of {layers} layers fit in the free GPU memory, so the rest{experts} run on the CPU"
+                )
+            }
             Self::IdlePin(pin) => write!(f, "`{pin}` matches none of the model's matrices"),
             Self::ContextFitted { context, trained } => {
                 write!(f, "the context is {context} tokens, not the model's {trained}, so that it fits in memory")

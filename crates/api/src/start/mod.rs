@@ -2,6 +2,7 @@
 
 mod division;
 mod draft;
+mod fit;
 mod hardware;
 mod layout;
 mod search;

@@ -6,8 +6,8 @@ use vicugna_gpu::webgpu::{Base, WebGpu};
 use vicugna_gpu::{Gpu, vulkan::Vulkan};
 use vicugna_models::{Wishes, build, build_drafter, build_for};
 use vicugna_program::{
-    Backend, CacheFormat, CacheFormats, Executor, Limits, Op, PAGE_TOKENS, PageId, Program, Reference, Sequence, Step,
-    compile_parts, passes,
+    Backend, CacheFormat, CacheFormats, Executor, Limits, Node, Op, PAGE_TOKENS, PageId, Program, Reference, Sequence,
+    Step, compile_parts, passes,
 };
 
 use crate::fixtures::{NAMES, converted, imported, path};
@@ -94,6 +94,22 @@ fn folders_match_transformers_on_vulkan() {
 #[ignore = "needs Vulkan"]
 fn folders_match_transformers_on_webgpu_on_vulkan() {
     assert_all_agree_on(&Gpu::new(WebGpu::open(Base::Vulkan, 0).unwrap()));
+}
+
+#[test]
+#[ignore = "needs Vulkan"]
+fn a_split_between_the_cpu_and_both_drivers_on_vulkan_matches_the_cpu_alone() {
+    let (cpu, limits) =
+        (Cpu::new(Options::default()).unwrap(), Limits { cache: CacheFormat::F32.into(), ..Limits::default() });
+    let (vulkan, webgpu) = (Gpu::new(Vulkan::open(0).unwrap()), Gpu::new(WebGpu::open(Base::Vulkan, 0).unwrap()));
+    for name in ["llama", "gemma4", "qwen35moe"] {
+        let (program, tokens) = (build(&widened(&imported(name))).unwrap().program, expected(name).0);
+        let device = |(node, layer): (&Node, usize)| if node.is_routed() { 0 } else { layer % 3 };
+        let parts = passes::split(&program, &Vec::from_iter(program.nodes.iter().zip(program.layers()).map(device)));
+        let mut executor = compile_parts(&program, &parts, &[&cpu, &vulkan, &webgpu], limits).unwrap();
+        let shared = submit(&mut *executor, &step(&program, &tokens, 0));
+        assert!(largest_gap(&shared, &run(&cpu, &program, &tokens, Vec::new())) <= TOLERANCE, "{name}");
+    }
 }
 
 /// Matrix units would round 16-bit weights' inputs, so all are widened.
