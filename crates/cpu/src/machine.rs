@@ -191,7 +191,7 @@ impl<I: Isa> Shared<I> {
         match (&node.op, prepared) {
             (Op::Input, _) => y.copy_from_slice(&step.rows),
             (Op::Embed(table, index), _) => {
-                let entries: SmallVec<[usize; 64]> = step.entries(*index).collect();
+                let entries: SmallVec<usize, 64> = step.entries(*index).collect();
                 pool.for_rows(y, width, |row, y| table.format().dequantize(table.row(entries[row]), y));
             }
             (Op::Route(routing), _) => {
@@ -267,7 +267,7 @@ impl<I: Isa> Shared<I> {
     }
 }
 
-type Few<T> = SmallVec<[T; 4]>;
+type Few<T> = SmallVec<T, 4>;
 
 impl Angles {
     fn turn_to(&mut self, pool: &mut Pool, step: &Step) {

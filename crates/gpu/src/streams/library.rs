@@ -29,6 +29,6 @@ pub(super) use functions;
 /// The first of `names` that the system finds.
 pub fn open(names: &[&str], what: &str) -> Result<Library> {
     // SAFETY: a library of such a name is the vendor's.
-    let found = names.iter().find_map(|name| unsafe { Library::new(name) }.ok());
+    let found = names.iter().find_map(|name| unsafe { Library::new(*name) }.ok());
     found.ok_or_else(|| Error::Absent(format!("there is no {what} on the library path")))
 }
