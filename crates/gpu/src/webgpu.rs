@@ -172,7 +172,7 @@ impl Driver for WebGpu {
     }
 
     fn target(&self) -> Target {
-        Target { language: Language::Wgsl, units: None }
+        Target::plain(Language::Wgsl)
     }
 
     fn most_words(&self) -> usize {

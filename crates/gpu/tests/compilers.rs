@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use vicugna_gpu::streams::{Compiler, Vendor};
-use vicugna_gpu::{Code, Command, Dispatch, Driver, Gpu, Language, Result, Target};
+use vicugna_gpu::{Code, Command, Dispatch, Driver, Gpu, Result, Target};
 use vicugna_program::conformance::{Precision, hybrid_model};
 use vicugna_program::{Backend, CacheFormat, CacheFormats, Limits, Report, Sequence, Step};
 
@@ -18,7 +18,7 @@ impl Driver for Dry {
     }
 
     fn target(&self) -> Target {
-        Target { language: Language::Cuda, units: self.0.units(Some(self.1)) }
+        self.0.target(Some(self.1))
     }
 
     fn allocate(&self, _: usize) -> Result<()> {
@@ -69,6 +69,7 @@ fn nvrtc_compiles_every_kernel_without_spills() {
 fn hiprtc_compiles_every_kernel() {
     ["gfx90a", "gfx1100"].into_iter().for_each(|architecture| compile_all(Vendor::Amd, architecture));
     let compiler = Compiler::load(Vendor::Amd).unwrap();
-    let planes = ["gfx1030", "gfx1201", "gfx942"].map(|name| compiler.units(Some(name)).map(|units| units.plane));
+    let planes =
+        ["gfx1030", "gfx1201", "gfx942"].map(|name| compiler.target(Some(name)).units.map(|units| units.plane));
     assert_eq!(planes, [None, Some(32), Some(64)]);
 }

@@ -38,7 +38,7 @@ impl Driver for Broken {
     }
 
     fn target(&self) -> Target {
-        Target { language: Language::Wgsl, units: None }
+        Target::plain(Language::Wgsl)
     }
 
     fn allocate(&self, _: usize) -> vicugna_gpu::Result<()> {

@@ -4,6 +4,7 @@ use vicugna_program::{Chore, Limits, Program, Report, RowSet, Sequence, Step, fi
 
 use super::{Feed, Launch, Plan, Region, RegionId, Scratch};
 use crate::kernels::attention::{SPAN, Task};
+use crate::kernels::product::Product;
 use crate::kernels::tiled_attention;
 use crate::kernels::top::{MOST_KEPT, SEGMENT, Top};
 use crate::kernels::{Kernel, MOST_THREADS, View};
@@ -155,20 +156,24 @@ impl Bucket {
     /// Sets a kernel's variant, and returns its workgroups.
     fn fit(self, Launch { kernel, set, .. }: &mut Launch) -> [usize; 3] {
         let Rows { total: rows, exact, tiled } = self.set(*set);
+        let tile = |product: &Product| {
+            let is_routed = product.experts.is_some_and(|experts| experts.route.is_some());
+            if is_routed { 1 } else { exact.clamp(1, TILES[1]) }
+        };
         match kernel {
+            Kernel::Round(product) => [if tile(product) > 1 { exact } else { 0 }, product.input.count(), 1],
             Kernel::Product(product) => {
-                let is_routed = product.experts.is_some_and(|experts| experts.route.is_some());
-                product.tile = if is_routed { 1 } else { exact.clamp(1, TILES[1]) };
+                product.tile = tile(product);
                 [product.groups(), exact / product.tile, product.used()]
             }
-            Kernel::Prepare(tiles) => [tiled, tiles.product.inputs(), 1],
+            Kernel::Prepare(tiles) => [tiled, tiles.product.input.count(), 1],
             Kernel::Group(tiles) => [tiles.product.experts.map_or(0, |experts| experts.all), tiled.min(1), 1],
             Kernel::Tiles(tiles) => {
                 let experts = tiles.product.experts.map_or(1, |experts| experts.all);
                 tiles.fit(tiled * tiles.product.used() / experts);
                 [tiles.groups(), tiled.div_ceil(tiles.product.tile), experts]
             }
-            Kernel::Rows(_) => [rows, 1, 1],
+            Kernel::Rows(stages) => [rows, stages.shares(), 1],
             Kernel::Attend(op) => {
                 let rows = if op.leaves_prompts { exact } else { rows };
                 let spans = self.split(rows);

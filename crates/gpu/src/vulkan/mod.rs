@@ -48,7 +48,7 @@ impl Driver for Vulkan {
     }
 
     fn target(&self) -> Target {
-        Target { language: Language::Spirv, units: self.device.units }
+        Target { units: self.device.units, ..Target::plain(Language::Spirv) }
     }
 
     fn free_bytes(&self) -> Option<u64> {

@@ -2,6 +2,7 @@
 
 use vicugna_cpu::{Cpu, Options};
 use vicugna_formats::{Checkpoint, Tensor, gguf};
+use vicugna_gpu::streams::{Streams, Vendor};
 use vicugna_gpu::webgpu::{Base, WebGpu};
 use vicugna_gpu::{Gpu, vulkan::Vulkan};
 use vicugna_models::{Wishes, build, build_drafter, build_for};
@@ -94,6 +95,12 @@ fn folders_match_transformers_on_vulkan() {
 #[ignore = "needs Vulkan"]
 fn folders_match_transformers_on_webgpu_on_vulkan() {
     assert_all_agree_on(&Gpu::new(WebGpu::open(Base::Vulkan, 0).unwrap()));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn folders_match_transformers_on_cuda() {
+    assert_all_agree_on(&Gpu::new(Streams::open(Vendor::Nvidia, 0).unwrap()));
 }
 
 #[test]

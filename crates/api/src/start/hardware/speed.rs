@@ -55,7 +55,7 @@ fn measure(gpu: &dyn Accelerator, sizes: [usize; 4]) -> Result<Speed, Box<dyn st
             let pages = vec![Vec::from_iter(0..limits.pages as u32)];
             let sequences = vec![Sequence { position, rows, wanted: 1, pages, ..Sequence::default() }];
             let ticket = executor.submit(&Step {
-                tokens: vec![1; rows],
+                tokens: Vec::from_iter((position..position + rows).map(|at| (at % sizes[2]) as u32)),
                 sequences,
                 report: Report::Top(40),
                 ..Step::default()

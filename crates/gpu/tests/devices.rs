@@ -1,3 +1,4 @@
+use vicugna_gpu::streams::{Streams, Vendor};
 use vicugna_gpu::webgpu::{Base, WebGpu};
 use vicugna_gpu::{Gpu, vulkan::Vulkan};
 use vicugna_program::{Backend, Builder, Limits, Report, Sequence, Step, conformance, top_candidates};
@@ -12,6 +13,12 @@ fn vulkan_conforms() {
 #[ignore = "needs Vulkan"]
 fn webgpu_on_vulkan_conforms() {
     conforms(&Gpu::new(WebGpu::open(Base::Vulkan, 0).unwrap()));
+}
+
+#[test]
+#[ignore = "needs an NVIDIA GPU"]
+fn cuda_conforms() {
+    conforms(&Gpu::new(Streams::open(Vendor::Nvidia, 0).unwrap()));
 }
 
 fn conforms(gpu: &dyn Backend) {
