@@ -195,7 +195,7 @@ impl Scheduler {
         let certain = sequence.position + sequence.rows - sequence.proposed;
         // The last token is the newest sample, which no row has computed.
         let accepted = sequence.proposed.min(tokens.len().saturating_sub(certain + 1));
-        seat.accepted = Some(accepted).filter(|_| self.is_recurrent && sequence.proposed > 0);
+        seat.accepted = (self.is_recurrent && sequence.proposed > 0).then_some(accepted);
         self.cache.advance(&mut seat.lease, &tokens[..certain + accepted]);
         if seat.stops.contains(&seat.lease.len()) {
             self.save_state(index);

@@ -139,7 +139,7 @@ fn half_at(block: &[u8], offset: usize) -> f32 {
 fn fields<const BITS: usize, const SPAN: usize, const LEN: usize>(bytes: &[u8]) -> [u8; LEN] {
     let mut codes = [0; LEN];
     for (span, codes) in bytes.as_chunks::<SPAN>().0.iter().zip(codes.chunks_exact_mut(SPAN * 8 / BITS)) {
-        for (field, codes) in codes.chunks_exact_mut(SPAN).enumerate() {
+        for (field, codes) in codes.as_chunks_mut::<SPAN>().0.iter_mut().enumerate() {
             for (code, byte) in codes.iter_mut().zip(span) {
                 *code = (byte >> (field * BITS)) & ((1 << BITS) - 1);
             }

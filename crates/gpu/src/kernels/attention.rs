@@ -158,7 +158,7 @@ pub fn attend(memory: &mut Memory, #[comptime] op: Attention) {
                 } else if thread() + index * MOST_THREADS == column {
                     let own = CUBE_POS_Z as usize * rows + row;
                     let at = (first_head + head) * (op.value_width + 2);
-                    if column % op.value_width == 0 {
+                    if column.is_multiple_of(op.value_width) {
                         memory.atom(op.partials, own, at).store(u32::reinterpret(most));
                         memory.atom(op.partials, own, at + 1).store(u32::reinterpret(total));
                     }

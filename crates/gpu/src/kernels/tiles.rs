@@ -311,11 +311,9 @@ fn each_weight(
                     matrix::fetch_half(memory, matrix.clone(), panel + run, row % LANES, half, raws.index_mut(own));
                 }
             }
-            if comptime![!expands && memory.overlaps] {
-                if step % HINTED == 0 {
-                    let (next, own) = (panel + (step + HINTED) * halves, thread() / COLUMNS * LANES + line % LANES);
-                    matrix::prefetch(memory, matrix, next, HINTED * halves, panel + runs, own, 2 * LANES);
-                }
+            if comptime![!expands && memory.overlaps].runtime() && step.is_multiple_of(HINTED) {
+                let (next, own) = (panel + (step + HINTED) * halves, thread() / COLUMNS * LANES + line % LANES);
+                matrix::prefetch(memory, matrix, next, HINTED * halves, panel + runs, own, 2 * LANES);
             }
         }
     }

@@ -181,7 +181,7 @@ pub fn encoder(backend: &dyn Backend) -> Outcome {
     let run = |backend: &dyn Backend, lengths: &[usize]| -> Result<Vec<f32>> {
         let mut step = Step::default();
         for (first_page, &rows) in (0..).step_by(10).zip(lengths) {
-            let (pages, second_text) = (vec![(first_page..first_page + 10).collect()], Some(2).filter(|_| rows > 3));
+            let (pages, second_text) = (vec![(first_page..first_page + 10).collect()], (rows > 3).then_some(2));
             step.sequences.push(Sequence { rows, wanted: rows, pages, second_text, ..Sequence::default() });
             step.tokens.extend((0..rows).map(|at| (at * 7 % VOCABULARY) as u32));
         }
