@@ -4,10 +4,11 @@ use sysinfo::{
     CpuRefreshKind, MemoryRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System,
 };
 
-/// One for each physical core, but no more than the affinity mask and a container's quota allow.
+/// One for each physical core that is no efficiency core, but no more than the affinity mask and a container's quota allow.
 pub fn default_threads() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
-    System::physical_core_count().map_or(allowed, |cores| allowed.min(cores).max(1))
+    let cores = crate::cores::fast().or_else(|| System::physical_core_count().ok());
+    cores.map_or(allowed, |cores| allowed.min(cores).max(1))
 }
 
 /// The bytes that this process can still take without swapping or passing a container's limit. Where the system does

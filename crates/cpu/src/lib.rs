@@ -12,6 +12,7 @@
 //! ```
 
 mod attention;
+mod cores;
 mod delta;
 mod host;
 mod isa;

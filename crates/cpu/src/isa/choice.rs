@@ -1,6 +1,10 @@
 //! Which instruction set runs.
 
-use super::{Isa, portable::Portable};
+use super::Isa;
+#[cfg(target_arch = "aarch64")]
+use super::neon::Neon;
+#[cfg(not(target_arch = "aarch64"))]
+use super::portable::Portable;
 #[cfg(target_arch = "x86_64")]
 use super::{avx2::Avx2, avx512::Avx512};
 use std::str::FromStr;
@@ -11,6 +15,9 @@ pub enum InstructionSet {
     Avx512Vnni,
     AvxVnni,
     Avx2,
+    I8mm,
+    Dotprod,
+    Neon,
     Portable,
 }
 
@@ -21,7 +28,8 @@ pub trait WithIsa {
 }
 
 impl InstructionSet {
-    pub const ALL: [Self; 4] = [Self::Avx512Vnni, Self::AvxVnni, Self::Avx2, Self::Portable];
+    pub const ALL: [Self; 7] =
+        [Self::Avx512Vnni, Self::AvxVnni, Self::Avx2, Self::I8mm, Self::Dotprod, Self::Neon, Self::Portable];
 
     /// Those that this processor has, best first.
     pub fn available() -> impl Iterator<Item = Self> {
@@ -38,6 +46,9 @@ impl InstructionSet {
             Self::Avx512Vnni => "avx512vnni",
             Self::AvxVnni => "avxvnni",
             Self::Avx2 => "avx2",
+            Self::I8mm => "i8mm",
+            Self::Dotprod => "dotprod",
+            Self::Neon => "neon",
             Self::Portable => "portable",
         }
     }
@@ -51,8 +62,15 @@ impl InstructionSet {
             Self::AvxVnni => Some(work.call(Avx2::<true>::detect()?)),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => Some(work.call(Avx2::<false>::detect()?)),
+            #[cfg(target_arch = "aarch64")]
+            Self::I8mm => Some(work.call(Neon::<true, true>::detect()?)),
+            #[cfg(target_arch = "aarch64")]
+            Self::Dotprod => Some(work.call(Neon::<true, false>::detect()?)),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => Some(work.call(Neon::<false, false>::detect()?)),
+            // Every such processor has NEON.
+            #[cfg(not(target_arch = "aarch64"))]
             Self::Portable => Some(work.call(Portable)),
-            #[cfg(not(target_arch = "x86_64"))]
             _ => None,
         }
     }

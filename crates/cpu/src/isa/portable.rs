@@ -1,4 +1,4 @@
-//! The 128-bit vectors that every processor of the target has, such as SSE2 and NEON, through `wide`.
+//! The 128-bit vectors that every processor of the target has, such as SSE2, through `wide`.
 
 use super::{Isa, MOST_LANES};
 use bytemuck::{must_cast as cast, pod_read_unaligned};

@@ -108,8 +108,9 @@ impl<I: Isa> Words<I> {
     /// A byte of each lane, in all of the lane's bytes.
     #[inline(always)]
     pub fn repeat_byte(self, byte: usize) -> Self {
-        let lane_starts = Self(self.0, self.0.join(|_| 0x0c0c_0c0c_0808_0808_0404_0404_0000_0000));
-        let indices = lane_starts + byte as u32 * 0x0101_0101;
+        const LANE_STARTS: u128 = u128::from_ne_bytes([0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8, 8, 12, 12, 12, 12]);
+        let place = if cfg!(target_endian = "big") { 3 - byte } else { byte };
+        let indices = Self(self.0, self.0.join(|_| LANE_STARTS)) + place as u32 * 0x0101_0101;
         Self(self.0, self.0.pick_bytes(self.1, indices.1))
     }
 

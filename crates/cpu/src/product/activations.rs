@@ -1,6 +1,6 @@
 //! A product's input rows, rounded to bytes and with the sums that a format's zero and mins need.
 
-use super::layout::{CHUNK_STEPS, Layout, each_byte};
+use super::layout::{CHUNK_STEPS, Layout, each_byte, zero};
 use super::multiplied;
 use crate::isa::{Floats, Isa, Words};
 use crate::memory::padded;
@@ -52,7 +52,7 @@ impl Rounding {
     pub fn of<I: Isa, L: Layout>() -> Self {
         match L::FORMAT.is_quantized() {
             true if has_multipliers::<I, L>() => Self::Multiplied { run: L::RUN, group: L::GROUP, zero: L::ZERO },
-            true => Self::Bytes { block_len: L::BLOCK_LEN, group_len: 4 * L::GROUP, zero: L::ZERO },
+            true => Self::Bytes { block_len: L::BLOCK_LEN, group_len: 4 * L::GROUP, zero: zero::<I, L>() },
             false => Self::None,
         }
     }
@@ -72,6 +72,7 @@ impl Rounding {
                     for ((values, codes), scale) in values.chunks_exact(block_len).zip(codes).zip(&mut record.scales) {
                         *scale = round(isa, values, codes);
                     }
+                    record.steps[..values.len() / 4].iter_mut().for_each(|step| *step = u32::from_le(*step));
                     match group_len {
                         16 => add_sums::<I, 1>(isa, record, block_len, zero),
                         _ => add_sums::<I, 2>(isa, record, block_len, zero),

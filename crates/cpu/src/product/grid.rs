@@ -2,12 +2,15 @@
 
 use super::activations::{Record, has_multipliers};
 use super::head::{MINS, SCALES, has_integer_scales};
-use super::layout::{Layout, Pair};
+use super::layout::{Layout, Pair, zero};
 use crate::isa::{Floats, Isa, Words};
 use std::marker::PhantomData;
 
 /// Where a chunk's weights come from, one block after another.
 pub trait Chunk<I: Isa> {
+    /// Whether each two steps' codes come [zipped](Isa::zip_words), for products of small matrices.
+    const ZIPPED: bool = false;
+
     /// Moves to a block, if the chunk has it.
     fn enter(&mut self, block: usize) -> bool;
     fn head(&self, panel: usize) -> &[Pair<I>];
@@ -137,17 +140,19 @@ impl<'a, I: Isa, L: Layout, const ROWS: usize, const N: usize> Grid<'a, I, L, RO
 
     /// A block's `Σ scale * (code - zero) * x`: as floats if its scales are floats, and otherwise as integers.
     #[inline(always)]
-    fn scaled_dots(&self, weights: &impl Chunk<I>, first_step: usize) -> [Pair<I>; N] {
+    fn scaled_dots<C: Chunk<I>>(&self, weights: &C, first_step: usize) -> [Pair<I>; N] {
         let (isa, mut totals) = (self.isa, [[self.isa.splat(0); 2]; N]);
         for eight in 0..L::BLOCK_STEPS / 8 {
             unroll!(span < 8 / Self::SPAN => {
                 let (step, group) = (span * Self::SPAN, (first_step + 8 * eight + span * Self::SPAN) / L::GROUP);
                 let mut dots = [[isa.splat(0); 2]; N];
-                for (n, dots) in dots.iter_mut().enumerate().filter(|_| L::ZERO != 0) {
+                for (n, dots) in dots.iter_mut().enumerate().filter(|_| zero::<I, L>() != 0) {
                     *dots = [isa.splat(self.x[n % ROWS].starts[group]); 2];
                 }
                 if Self::PAIRED {
                     self.add_paired_span(weights, first_step, (eight, step), &mut dots);
+                } else if C::ZIPPED {
+                    self.add_squares(weights, first_step, (eight, step), &mut dots);
                 } else {
                     self.add_span(weights, first_step, (eight, step), &mut dots);
                 }
@@ -189,10 +194,50 @@ impl<'a, I: Isa, L: Layout, const ROWS: usize, const N: usize> Grid<'a, I, L, RO
             for (panel, dots) in dots.as_chunks_mut::<ROWS>().0.iter_mut().enumerate() {
                 let codes = weights.codes(panel, 8 * eight + step + index);
                 for (dots, x) in dots.iter_mut().zip(self.x) {
-                    let quad = x.quad::<I, L>(first_step + 8 * eight + step, index);
-                    *dots = self.isa.dot_both(*dots, codes, self.isa.splat(quad));
+                    let (isa, first) = (self.isa, first_step + 8 * eight + step);
+                    *dots = if I::HAS_LANES {
+                        let four = Words::load(isa, &x.steps[first + index / 4 * 4..]).1;
+                        [isa.dot_lane(dots[0], codes[0], four, index % 4), isa.dot_lane(dots[1], codes[1], four, index % 4)]
+                    } else {
+                        isa.dot_both(*dots, codes, isa.splat(x.quad::<I, L>(first, index)))
+                    };
                 }
             }
+        });
+    }
+
+    /// Sums a span of one panel, two rows and two steps at a time. An odd row is paired with itself.
+    #[inline(always)]
+    fn add_squares(
+        &self,
+        weights: &impl Chunk<I>,
+        first_step: usize,
+        (eight, step): (usize, usize),
+        dots: &mut [Pair<I>; N],
+    ) {
+        let isa = self.isa;
+        // By pair of rows and by side: the sums of two of its lanes, and of the other two. Both start alike.
+        let mut squares = [[[isa.splat(0); 2]; 2]; N];
+        unroll!(pair < ROWS.div_ceil(2) => {
+            squares[pair] = [[isa.zip_halves([dots[2 * pair][0], dots[(2 * pair + 1).min(ROWS - 1)][0]])[0]; 2]; 2];
+        });
+        unroll!(turn < Self::SPAN / 2 => {
+            weights.look_ahead(eight, step + 2 * turn);
+            weights.look_ahead(eight, step + 2 * turn + 1);
+            let codes = [weights.codes(0, 8 * eight + step + 2 * turn), weights.codes(0, 8 * eight + step + 2 * turn + 1)];
+            let at = first_step + 8 * eight + step + turn / 2 * 4;
+            unroll!(pair < ROWS.div_ceil(2) => {
+                let (upper, lower) = (&self.x[2 * pair], &self.x[(2 * pair + 1).min(ROWS - 1)]);
+                let x = isa.zip_halves([Words::load(isa, &upper.steps[at..]).1, Words::load(isa, &lower.steps[at..]).1]);
+                for (side, squares) in squares[pair].iter_mut().enumerate() {
+                    for (square, codes) in squares.iter_mut().zip(codes) {
+                        *square = isa.dot_square(*square, x[turn % 2], codes[side]);
+                    }
+                }
+            });
+        });
+        unroll!(row < ROWS => {
+            dots[row] = [isa.zip_halves(squares[row / 2][0])[row % 2], isa.zip_halves(squares[row / 2][1])[row % 2]];
         });
     }
 

@@ -118,7 +118,16 @@ pub const fn each_byte(byte: u8) -> u32 {
     u32::from_ne_bytes([byte; 4])
 }
 
+/// That of the codes as the instruction set multiplies them. One with signed weights takes full bytes less 128.
+pub const fn zero<I: Isa, L: Layout>() -> i32 {
+    if I::SIGNED && L::FULL_BYTES { 0 } else { L::ZERO }
+}
+
 #[inline(always)]
 pub fn both_codes<I: Isa, L: Layout>(isa: I, vectors: &[I::Vector], step: usize) -> Pair<I> {
-    [L::codes(Block { isa, vectors, side: 0 }, step).1, L::codes(Block { isa, vectors, side: 1 }, step).1]
+    let flip = const { each_byte((L::ZERO - zero::<I, L>()) as u8) };
+    [
+        (L::codes(Block { isa, vectors, side: 0 }, step) ^ flip).1,
+        (L::codes(Block { isa, vectors, side: 1 }, step) ^ flip).1,
+    ]
 }

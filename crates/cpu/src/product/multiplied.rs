@@ -69,7 +69,7 @@ pub fn round<I: Isa, const RUN: usize, const GROUP: usize>(
 
     for group in 0..CHUNK_STEPS / GROUP {
         let sum: i32 = wide[group * GROUP / RUN..][..GROUP / RUN].iter().sum();
-        let [lower, upper] = must_cast::<_, [i16; 2]>(narrow[group]).map(i32::from);
+        let [lower, upper] = [0, 16].map(|shift| i32::from((narrow[group] >> shift) as i16));
         if GROUP == 8 {
             record.sums[group] = (sum as f32).to_bits();
         }

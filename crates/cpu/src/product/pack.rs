@@ -83,8 +83,8 @@ fn pack_blocks<I: Isa, L: Layout>(isa: I, rows: &[&[u8]; 2 * MOST_LANES], panel:
                         .for_each(|(lane, both)| *both = factor(lane) >> 16 | factor(I::LANES + lane));
                 }
                 if let Some(at) = L::LONE_HALF {
-                    for (half, row) in bytemuck::bytes_of_mut(&mut block[2 * words]).chunks_exact_mut(2).zip(rows) {
-                        half.copy_from_slice(&row[start + at..start + at + 2]);
+                    for (half, row) in bytemuck::cast_slice_mut(&mut block[2 * words..]).iter_mut().zip(rows) {
+                        *half = u16::from_le(bytemuck::pod_read_unaligned(&row[start + at..start + at + 2]));
                     }
                 }
             }
@@ -98,6 +98,9 @@ fn four_words<I: Isa>(isa: I, rows: &[&[u8]], at: usize) -> [I::Vector; 4] {
     let mut vectors = [isa.splat(0); 4];
     for (index, vector) in vectors.iter_mut().enumerate() {
         *vector = isa.join(|piece| bytemuck::pod_read_unaligned(&rows[4 * piece + index][at..at + 16]));
+    }
+    if cfg!(target_endian = "big") {
+        bytemuck::cast_slice_mut(&mut vectors).iter_mut().for_each(|word| *word = u32::from_le(*word));
     }
     isa.transpose(vectors)
 }

@@ -25,7 +25,7 @@ pub fn stream<I: Isa, L: Layout, const ROWS: usize, const PANELS: usize, const N
         || {
             let heads = scratch.first_chunk_mut().expect("room for each panel");
             let leap = (PANELS - 1) * panel_vectors * size_of::<I::Vector>();
-            for (panels, sums) in panels.chunks_exact(PANELS * panel_vectors).zip(sums.chunks_exact_mut(PANELS)) {
+            for (panels, sums) in panels.chunks_exact(PANELS * panel_vectors).zip(sums.as_chunks_mut::<PANELS>().0) {
                 let rest = std::array::from_fn(|panel| &panels[panel * panel_vectors..][..panel_vectors]);
                 let mut weights =
                     Packed::<I, L, PANELS> { isa, rest, blocks: rest, heads, ahead: 0, leap, layout: PhantomData };

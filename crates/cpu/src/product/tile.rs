@@ -47,9 +47,13 @@ pub fn tiles<I: Isa, L: Layout>(isa: I, operands: Operands<I>, unpacked: &mut [U
     }
 }
 
-/// Twelve sums and their operands fill sixteen registers. Paired steps have twice the operands.
+/// Paired steps have twice the operands.
 const fn tile_rows<I: Isa, L: Layout>() -> usize {
-    if L::FULL_BYTES && I::NARROW { 4 } else { 6 }
+    if L::FULL_BYTES && I::NARROW { 4 } else { I::TILE_ROWS }
+}
+
+const fn is_zipped<I: Isa, L: Layout>() -> bool {
+    I::HAS_SQUARES && L::FORMAT.is_quantized()
 }
 
 fn unpack<I: Isa, L: Layout>(isa: I, blocks: &[I::Vector], unpacked: &mut Unpacked<I>) {
@@ -63,6 +67,12 @@ fn unpack<I: Isa, L: Layout>(isa: I, blocks: &[I::Vector], unpacked: &mut Unpack
                     unroll!(index < 8 => {
                         steps[block * L::BLOCK_STEPS + 8 * eight + index] = both_codes::<I, L>(isa, vectors, 8 * eight + index);
                     });
+                }
+            }
+            if is_zipped::<I, L>() {
+                for [first, second] in steps.as_chunks_mut().0 {
+                    let [left, right] = [isa.zip_words([first[0], second[0]]), isa.zip_words([first[1], second[1]])];
+                    (*first, *second) = ([left[0], right[0]], [left[1], right[1]]);
                 }
             }
         },
@@ -117,6 +127,8 @@ struct Ready<'a, I: Isa, L> {
 }
 
 impl<I: Isa, L: Layout> Chunk<I> for Ready<'_, I, L> {
+    const ZIPPED: bool = is_zipped::<I, L>();
+
     #[inline(always)]
     fn enter(&mut self, block: usize) -> bool {
         self.block = block;
