@@ -32,6 +32,9 @@ pub enum Error {
     WrongPurpose { wanted: &'static str, loaded: Purpose },
     #[error("{device} cannot be used: {reason}")]
     Device { device: Device, reason: String },
+    /// In the JSON of options or settings.
+    #[error("invalid setting: {0}")]
+    Keyword(String),
     #[error("the draft model cannot be used: {0}")]
     DraftModel(String),
     #[error("the queue is full, with {0} requests; try again later")]

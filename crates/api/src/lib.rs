@@ -18,6 +18,7 @@
 mod device;
 mod error;
 mod files;
+mod keywords;
 mod language;
 mod lines;
 mod memory;
@@ -49,7 +50,7 @@ pub use placement::{Pin, Placement, Setup};
 pub use prompt::Prompt;
 pub use reply::Reply;
 pub use runner::Runner;
-pub use service::{Listener, Service, Update, Usage};
+pub use service::{Listener, Service, Stream, Update, Usage};
 pub use settings::Settings;
 #[cfg(feature = "hub")]
 pub use source::{Progress, Source};

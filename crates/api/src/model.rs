@@ -1,5 +1,6 @@
 //! A model with its tokenizer and template: text in, text out.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 use std::{panic, thread};
@@ -12,7 +13,7 @@ use crate::start::Plan;
 use crate::text::{Chat, ChatTemplate, Encoding, Tokenizer};
 use crate::{
     Batch, Info, Language, Message, Options, Prompt, Purpose, Reply, Result, Sampling, Service, Settings, Warning,
-    models, normalize,
+    models, vectors,
 };
 
 /// A loaded model. It keeps no conversation, only a cache: give it the whole history, and it computes what is new.
@@ -47,10 +48,15 @@ impl Model {
     /// let model = vicugna_api::Model::load("HuggingFaceTB/SmolLM2-360M-Instruct:Q8_0")?;
     /// # Ok::<(), vicugna_api::Error>(())
     /// ```
-    #[cfg(feature = "hub")]
-    pub fn load(source: impl AsRef<std::ffi::OsStr>) -> Result<Self> {
-        let path = crate::Source::guess(source)?.fetch(crate::hub::Options::from_env(), &mut |_| {})?;
-        Self::open(path, &Options::default())
+    pub fn load(source: impl AsRef<OsStr>) -> Result<Self> {
+        Self::load_with(source, &Options::default())
+    }
+
+    /// Without the `hub` feature, `source` is always a path.
+    pub fn load_with(source: impl AsRef<OsStr>, options: &Options) -> Result<Self> {
+        #[cfg(feature = "hub")]
+        let source = crate::Source::guess(source)?.fetch(crate::hub::Options::from_env(), &mut |_| {})?;
+        Self::open(Path::new(&source), options)
     }
 
     /// Loads a GGUF file or a safetensors folder.
@@ -110,7 +116,8 @@ impl Model {
 
     /// Moves the model to a thread of its own, where it answers [`Options::slots`] requests at a time.
     pub fn serve(self) -> Result<Service> {
-        Service::start(self.engine, self.language, self.info)
+        let settings = self.settings();
+        Service::start(self.engine, self.language, self.info, settings)
     }
 
     /// Continues exactly these tokens.
@@ -128,28 +135,26 @@ impl Model {
     /// # Ok::<(), vicugna_api::Error>(())
     /// ```
     pub fn embed(&mut self, texts: &[impl AsRef<str>]) -> Result<Vec<Vec<f32>>> {
-        let tokens = texts.iter().map(|text| self.tokenizer().encode(text.as_ref(), Encoding::PROMPT));
-        let mut vectors = self.compute(Batch::to_embed(&self.info, tokens.collect())?)?;
-        vectors.iter_mut().flat_map(|rows| rows.chunks_mut(self.info.output_width)).for_each(|row| normalize(row, 2));
-        Ok(vectors)
+        let engine = &mut self.engine;
+        vectors::embed(&self.info, &self.language, texts, |batch| compute(engine, batch))
     }
 
     /// How well each document answers the query, from a model that ranks.
     pub fn rank(&mut self, query: &str, documents: &[impl AsRef<str>]) -> Result<Vec<f32>> {
-        Ok(self.compute(Batch::to_rank(&self.info, &self.language, query, documents)?)?.concat())
+        Ok(compute(&mut self.engine, Batch::to_rank(&self.info, &self.language, query, documents)?)?.concat())
     }
 
     fn start(&mut self, prompt: Prompt, settings: &Settings) -> Result<Reply<'_>> {
         self.info.expect(Purpose::Generate)?;
         Reply::start(&mut self.engine, &self.language, prompt, settings)
     }
+}
 
-    fn compute(&mut self, batch: Batch) -> Result<Vec<Vec<f32>>> {
-        let mut harvest = batch.start(&mut self.engine)?;
-        while !harvest.is_over() && self.engine.step(|id, event| harvest.take(id, event)) {}
-        harvest.cancel(&mut self.engine);
-        harvest.finish()
-    }
+fn compute(engine: &mut Engine, batch: Batch) -> Result<Vec<Vec<f32>>> {
+    let mut harvest = batch.start(engine)?;
+    while !harvest.is_over() && engine.step(|id, event| harvest.take(id, event)) {}
+    harvest.cancel(engine);
+    harvest.finish()
 }
 
 fn plan(path: &Path, options: &Options) -> Result<(Checkpoint, Plan)> {

@@ -1,7 +1,7 @@
 //! Texts to embed or rank, and how a model's rows for each become one result.
 
 use crate::engine::{self, Engine, Event, JobId, Reuse, Scored};
-use crate::text::{Pair, RankingPrompt};
+use crate::text::{Encoding, Pair, RankingPrompt};
 use crate::{Info, InvalidSetting, Language, Pooling, Purpose, Result};
 
 /// As in OpenAI's API.
@@ -18,6 +18,19 @@ pub struct Batch {
     pub reuse: Reuse,
     /// See [`Settings::strengths`](crate::Settings::strengths).
     pub strengths: Vec<f32>,
+}
+
+/// A vector of length 1 for each text.
+pub(crate) fn embed(
+    info: &Info,
+    language: &Language,
+    texts: &[impl AsRef<str>],
+    compute: impl FnOnce(Batch) -> Result<Vec<Vec<f32>>>,
+) -> Result<Vec<Vec<f32>>> {
+    let tokens = texts.iter().map(|text| language.tokenizer.encode(text.as_ref(), Encoding::PROMPT));
+    let mut vectors = compute(Batch::to_embed(info, tokens.collect())?)?;
+    vectors.iter_mut().flat_map(|rows| rows.chunks_mut(info.output_width)).for_each(|row| normalize(row, 2));
+    Ok(vectors)
 }
 
 impl Batch {

@@ -6,6 +6,7 @@
 
 mod bench;
 mod cache;
+mod completions;
 mod devices;
 mod flags;
 mod input;
@@ -19,8 +20,8 @@ mod statistics;
 mod terminal;
 mod tokenize;
 
-use std::process::ExitCode;
-use std::{env, io};
+use std::ffi::OsString;
+use std::io;
 
 use anyhow::Result;
 use clap::Parser;
@@ -47,10 +48,11 @@ enum Command {
     Rm(cache::Remove),
     Export(cache::bundle::Export),
     Import(cache::bundle::Import),
+    Completions(completions::Completions),
 }
 
-fn execute() -> Result<()> {
-    match flags::parse(env::args_os(), &[])? {
+fn execute(words: &[OsString]) -> Result<()> {
+    match flags::parse(words.iter().cloned(), &[])? {
         Command::Run(run) if run.reply.cache_list => cache::List::default().execute(),
         Command::Serve(serve) if serve.reply.cache_list => cache::List::default().execute(),
         Command::Run(run) if run.reply.engine.devices.list_devices => devices::Devices::default().execute(),
@@ -58,7 +60,7 @@ fn execute() -> Result<()> {
         Command::Perplexity(own) if own.engine.devices.list_devices => devices::Devices::default().execute(),
         Command::Bench(bench) if bench.list_devices => devices::Devices::default().execute(),
         Command::Run(run) => run.execute(),
-        Command::Serve(serve) => serve.execute(),
+        Command::Serve(serve) => serve.execute(words),
         Command::Bench(bench) => bench.execute(),
         Command::Quantize(quantize) => quantize.execute(),
         Command::Perplexity(perplexity) => perplexity.execute(),
@@ -70,20 +72,22 @@ fn execute() -> Result<()> {
         Command::Rm(remove) => remove.execute(),
         Command::Export(export) => export.execute(),
         Command::Import(import) => import.execute(),
+        Command::Completions(completions) => completions.execute(),
     }
 }
 
-fn main() -> ExitCode {
-    let Err(error) = execute() else { return ExitCode::SUCCESS };
+/// Runs a command line, from the program's name on, and returns its exit status. It takes over the process's signals and log.
+pub fn main(words: &[OsString]) -> u8 {
+    let Err(error) = execute(words) else { return 0 };
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         usage.exit();
     }
     // The reader, such as `head`, has all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-        return ExitCode::SUCCESS;
+        return 0;
     }
     terminal::note(format_args!("error: {error:#}"));
-    ExitCode::FAILURE
+    1
 }
 
 #[test]

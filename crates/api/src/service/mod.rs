@@ -1,5 +1,6 @@
 //! A model on its own thread, shared by many requests.
 
+mod stream;
 mod worker;
 
 use std::sync::mpsc::{self, Sender};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 use crate::engine::Engine;
 use crate::transcript::Transcript;
 use crate::{Batch, Error, Info, Language, Piece, Prompt, Purpose, Result, Settings, Summary};
+pub use stream::Stream;
 use worker::{Client, Order, Worker};
 
 /// The most requests that may wait for a slot.
@@ -20,26 +22,22 @@ const LONGEST_STEP: Duration = Duration::from_secs(15 * 60);
 /// Requests share steps and cached prefixes, and each gets the reply that it would get alone.
 ///
 /// ```
-/// use vicugna_api::text::Encoding;
-/// use vicugna_api::{Model, Options, Settings, Update};
+/// use vicugna_api::{Message, Model, Options, Settings};
 ///
 /// let options = Options { slots: Some(4), ..Options::default() };
 /// let service = Model::open("../models/tests/fixtures/chat.gguf", &options)?.serve()?;
-/// let settings = Settings { max_tokens: Some(8), ..Settings::default() };
-/// let tokens = service.language().tokenizer.encode("The sky", Encoding::PROMPT);
+/// let settings = Settings { max_tokens: Some(8), ..service.settings() };
 ///
-/// let (sender, updates) = std::sync::mpsc::channel();
-/// service.submit(service.language().raw_prompt(tokens, &settings)?, &settings, sender)?;
-/// for update in updates {
-///     if let Update::Piece(piece) = update {
-///         print!("{}", piece.text);
-///     }
+/// let replies = ["Why is the sky blue?", "Name a crab."].map(|text| service.chat(&[Message::user(text)], &settings));
+/// for reply in replies {
+///     println!("{}", reply?.collect::<Result<String, _>>()?);
 /// }
 /// # Ok::<(), vicugna_api::Error>(())
 /// ```
 pub struct Service {
     language: Arc<Language>,
     info: Info,
+    settings: Settings,
     orders: Sender<Order>,
     usage: Arc<Mutex<Usage>>,
     thread: JoinHandle<()>,
@@ -92,11 +90,11 @@ pub struct Usage {
 }
 
 impl Service {
-    pub(crate) fn start(engine: Engine, language: Arc<Language>, info: Info) -> Result<Self> {
+    pub(crate) fn start(engine: Engine, language: Arc<Language>, info: Info, settings: Settings) -> Result<Self> {
         let (usage, (orders, inbox)) = (Arc::<Mutex<Usage>>::default(), mpsc::channel());
         let worker = Worker::new(engine, language.clone(), usage.clone());
         let thread = thread::Builder::new().name("vicugna-engine".into()).spawn(move || worker.run(&inbox));
-        Ok(Self { language, info, orders, usage, thread: thread.map_err(Error::Thread)? })
+        Ok(Self { language, info, settings, orders, usage, thread: thread.map_err(Error::Thread)? })
     }
 
     pub fn language(&self) -> &Language {

@@ -22,10 +22,11 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Command, Parser};
+use clap::{ArgAction, Command, Parser, value_parser};
 
 use files::FlagFile;
 use rewrite::Rewriter;
+use spelling::{Kind, spellings};
 
 /// Parses `words`, whose first is the name that the program was started under.
 ///
@@ -72,6 +73,21 @@ pub fn parse<P: Parser>(words: impl IntoIterator<Item = OsString>, preset: &[(St
     });
     let matches = parser.try_get_matches_from(plain).map_err(|error| blame_variable(error, &variables))?;
     Ok(P::from_arg_matches(&matches)?)
+}
+
+/// The command's flags as a user types them, as far as clap can tell of that: with their long spellings and their letters.
+pub fn as_typed(command: Command) -> Command {
+    command.mut_args(|arg| {
+        let (kind, spellings) = (Kind::of(&arg), spellings(&arg));
+        let longs = spellings.iter().filter_map(|spelling| spelling.text.strip_prefix("--"));
+        let others = Vec::from_iter(longs.filter(|&long| Some(long) != arg.get_long()).map(str::to_owned));
+        let arg = arg.alias(None).visible_aliases(others);
+        if kind == Kind::Pair {
+            arg.action(ArgAction::SetTrue).value_parser(value_parser!(bool)).num_args(0)
+        } else {
+            arg
+        }
+    })
 }
 
 /// The cause in one of clap's messages, without the usage.

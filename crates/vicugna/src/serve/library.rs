@@ -1,8 +1,9 @@
 //! The models of a server that is given none: those in the cache, in a folder and in a file of presets.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -56,7 +57,7 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn new(server: &Serve) -> Result<(Self, Shelving)> {
+    pub fn new(server: &Serve, words: &[OsString]) -> Result<(Self, Shelving)> {
         let LibraryFlags { models_dir, models_preset, models_max, models_memory, models_autoload } = &server.library;
         if let Some(folder) = models_dir {
             fs::read_dir(folder).with_context(|| format!("cannot read the folder {}", folder.display()))?;
@@ -77,10 +78,10 @@ impl Library {
         };
         let library = Self {
             folder: models_dir.clone(),
-            usual: with_preset(server, "*", &shared)?,
+            usual: with_preset(server, words, "*", &shared)?,
             presets: entries
                 .iter()
-                .map(|(name, own)| Ok((name.clone(), with_preset(server, name, own)?)))
+                .map(|(name, own)| Ok((name.clone(), with_preset(server, words, name, own)?)))
                 .collect::<Result<_>>()?,
             memory_bytes: shelving.memory_bytes,
             cache_share: shelving.memory_bytes / (2 * shelving.most_models.min(8)) as u64,
@@ -146,10 +147,12 @@ impl Catalog for Library {
 }
 
 /// The command line, read again over a preset's entries.
-fn with_preset(server: &Serve, name: &str, entries: &Entries) -> Result<Box<Serve>> {
+fn with_preset(server: &Serve, words: &[OsString], name: &str, entries: &Entries) -> Result<Box<Serve>> {
     let entries = Vec::from_iter(entries.iter().filter(|(key, _)| !NOT_FLAGS.contains(&key.as_str())).cloned());
     let read = || {
-        let Command::Serve(flags) = flags::parse(env::args_os(), &entries)? else { unreachable!("the same command") };
+        let Command::Serve(flags) = flags::parse(words.iter().cloned(), &entries)? else {
+            unreachable!("the same command")
+        };
         if (&flags.api_key, &flags.api_key_file) != (&server.api_key, &server.api_key_file) {
             bail!("API keys are the whole server's, so give them on the command line");
         }

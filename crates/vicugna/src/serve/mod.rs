@@ -104,7 +104,7 @@ enum PoolingName {
 }
 
 impl Serve {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(self, words: &[std::ffi::OsString]) -> Result<()> {
         // What can be wrong without the model is found before the port opens.
         self.check()?;
         let config = Config {
@@ -119,7 +119,7 @@ impl Serve {
         };
         tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
         let Some(given) = self.reply.model.name().map(PathBuf::from) else {
-            let (library, shelving) = Library::new(&self)?;
+            let (library, shelving) = Library::new(&self, words)?;
             return Ok(Server::bind(config)?.run_many(library, shelving)?);
         };
         if self.library.is_used() {

@@ -79,3 +79,12 @@ fn a_link_with_one_of_llama_cpps_names_is_that_command() {
         assert!(help.contains(&format!("vicugna {command}")), "{help}");
     }
 }
+
+#[test]
+fn completions_have_the_flags_as_they_are_typed() {
+    for shell in ["bash", "Zsh", "fish", "powershell", "elvish"] {
+        let script = vicugna(&["completions", shell]).stdout();
+        assert!(["perplexity", "ctx-size", "no-repack"].iter().all(|word| script.contains(word)), "{shell}");
+        assert!(!script.contains("!--") && !script.contains("---"), "{shell}");
+    }
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    vicugna_command::main(&Vec::from_iter(std::env::args_os())).into()
+}
