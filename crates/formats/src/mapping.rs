@@ -50,14 +50,17 @@ impl Mapping {
     /// Drops the pages that hold `bytes` from resident memory. They are read again when touched.
     pub fn release(&self, bytes: Range<usize>) {
         assert!(bytes.end <= self.len());
-        // Touching a byte can map this much around it, which would otherwise pile up between released ranges.
-        const HUGE_PAGE: usize = 2 << 20;
-        let bytes = bytes.start / HUGE_PAGE * HUGE_PAGE..bytes.end.next_multiple_of(HUGE_PAGE).min(self.len());
         #[cfg(unix)]
-        // SAFETY: the mapping is shared, read only and backed by a file, so its contents stay the same.
-        // This is only advice, so a refusal is harmless.
-        let _ =
-            unsafe { self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, bytes.start, bytes.len()) };
+        {
+            // Touching a byte can map this much around it, which would otherwise pile up between released ranges.
+            const HUGE_PAGE: usize = 2 << 20;
+            let bytes = bytes.start / HUGE_PAGE * HUGE_PAGE..bytes.end.next_multiple_of(HUGE_PAGE).min(self.len());
+            // SAFETY: the mapping is shared, read only and backed by a file, so its contents stay the same.
+            // This is only advice, so a refusal is harmless.
+            let _ = unsafe {
+                self.map.unchecked_advise_range(memmap2::UncheckedAdvice::DontNeed, bytes.start, bytes.len())
+            };
+        }
     }
 }
 
