@@ -6,7 +6,12 @@ use vicugna_program::conformance::{Precision, hybrid_model};
 use vicugna_program::{Backend, CacheFormat, CacheFormats, Limits, Report, Sequence, Step};
 
 /// Compiles each kernel, and runs none.
-struct Dry(Compiler, &'static str, &'static AtomicUsize);
+struct Dry {
+    compiler: Compiler,
+    architecture: &'static str,
+    target: Target,
+    compiled: AtomicUsize,
+}
 
 impl Driver for Dry {
     type Buffer = ();
@@ -18,7 +23,7 @@ impl Driver for Dry {
     }
 
     fn target(&self) -> Target {
-        self.0.target(Some(self.1))
+        self.target
     }
 
     fn allocate(&self, _: usize) -> Result<()> {
@@ -26,10 +31,16 @@ impl Driver for Dry {
     }
 
     fn load(&self, code: &Code) -> Result<()> {
-        let (_, log) = self.0.compile(&code.bytes, Some(self.1))?;
-        assert!(log.contains(" 0 bytes spill stores") || self.1.starts_with("gfx"), "{}: {log}", self.1);
-        assert!(code.shared_bytes <= 32 << 10, "{}", code.entry);
-        self.2.fetch_add(1, Ordering::Relaxed);
+        let (_, log) = self.compiler.compile(&code.bytes, Some(self.architecture))?;
+        assert!(
+            log.contains(" 0 bytes spill stores") || self.architecture.starts_with("gfx"),
+            "{}: {log}",
+            self.architecture
+        );
+        assert!(!log.contains("serialized"), "{}: {log}", self.architecture);
+        let is_async = code.plane.is_some() && code.plane == self.target.async_units.map(|units| units.plane);
+        assert!(code.shared_bytes <= if is_async { 227 << 10 } else { 32 << 10 }, "{}", code.entry);
+        self.compiled.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
 
@@ -44,8 +55,9 @@ impl Driver for Dry {
 
 /// The model has every kernel and format, and the steps take the least and the greatest variant of each.
 fn compile_all(vendor: Vendor, architecture: &'static str) {
-    let (program, compiled) = (hybrid_model(Precision::Mixed), &*Box::leak(Box::default()));
-    let gpu = Gpu::new(Dry(Compiler::load(vendor).unwrap(), architecture, compiled));
+    let (program, compiler) = (hybrid_model(Precision::Mixed), Compiler::load(vendor).unwrap());
+    let target = compiler.target(Some(architecture));
+    let gpu = Gpu::new(Dry { compiler, architecture, target, compiled: AtomicUsize::new(0) });
     assert!(gpu.target().units.is_some() && gpu.read_rate().is_ok());
     let quantised = CacheFormats { keys: CacheFormat::Q8_0, values: CacheFormat::Q4_0 };
     for (rows, position, cache) in [(1, 200, CacheFormats::default()), (8, 0, quantised), (200, 0, quantised)] {
@@ -55,7 +67,8 @@ fn compile_all(vendor: Vendor, architecture: &'static str) {
         let step = Step { tokens: vec![0; rows], sequences, report: Report::Top(5), ..Step::default() };
         executor.submit(&step).unwrap_or_else(|error| panic!("{error}"));
     }
-    assert!(compiled.load(Ordering::Relaxed) > 60, "{compiled:?}");
+    let compiled = gpu.driver().compiled.load(Ordering::Relaxed);
+    assert!(compiled > 60, "{compiled}");
 }
 
 #[test]

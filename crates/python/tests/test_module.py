@@ -1,4 +1,4 @@
-"""Tests the installed wheel."""
+"""Tests the module that Python finds."""
 
 import ctypes
 import importlib.util
@@ -17,7 +17,7 @@ import vicugna
 
 FIXTURES = Path(__file__).parents[2] / "models/tests/fixtures"
 CHAT = FIXTURES / "chat.gguf"
-COMMAND = Path(sys.executable).with_name("vicugna")
+COMMAND = [sys.executable, "-m", "vicugna"]
 ENDLESS = {"ignore_eos": True, "temperature": 5.0}
 
 
@@ -27,7 +27,7 @@ class ModuleTest(unittest.TestCase):
 
     def test_a_reply_is_that_of_the_command(self):
         flags = ["-p", "Γεια, 你好", "--seed", "7", "-n", "12", "--ignore-eos"]
-        printed = subprocess.run([COMMAND, "run", CHAT, *flags], capture_output=True, check=True).stdout
+        printed = subprocess.run([*COMMAND, "run", CHAT, *flags], capture_output=True, check=True).stdout
         reply = self.model.chat("Γεια, 你好", seed=7, max_tokens=12, ignore_eos=True)
         first = next(reply)
         self.assertEqual(reply.text().strip(), printed.decode().strip())
@@ -52,7 +52,9 @@ class ModuleTest(unittest.TestCase):
         self.assertEqual(vicugna.Model(CHAT).chat("Hi", regex="yes").text(), "yes")
 
     def test_ctrl_c_ends_a_wait_that_other_threads_run_beside(self):
-        with vicugna.Model(CHAT, device="cpu", context=1 << 17) as model:
+        with self.assertWarnsRegex(RuntimeWarning, "trained on 512"):
+            model = vicugna.Model(CHAT, device="cpu", context=1 << 17)
+        with model:
             hog, queued = model.complete("The sky", **ENDLESS), model.complete("A crab", max_tokens=3, **ENDLESS)
             # The timer needs the GIL.
             threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
@@ -95,6 +97,6 @@ class ModuleTest(unittest.TestCase):
         self.assertTrue(ctypes.CDLL(name).nvrtcVersion)
 
     def test_the_command_reports_wrong_usage(self):
-        result = subprocess.run([sys.executable, "-m", "vicugna", "run", "--nothing"], capture_output=True, text=True)
+        result = subprocess.run([*COMMAND, "run", "--nothing"], capture_output=True, text=True)
         self.assertEqual(result.returncode, 2)
         self.assertIn("--nothing", result.stderr)

@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import Literal, final
 
+__all__ = ["Error", "Model", "Stream", "main"]
+
 class Error(Exception): ...
 
 @final
