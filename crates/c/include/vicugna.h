@@ -26,7 +26,7 @@ extern "C" {
 // Why the last call on this thread that failed did so. It is valid until the next one fails.
 const char *vicugna_error(void);
 
-// Loads a file, a folder or "owner/repo[:quant]". `options` is a JSON object or NULL. Returns NULL on failure.
+// Loads a file, a folder or `owner/repo[:quant]`. `options` is a JSON object or NULL. Returns NULL on failure.
 struct VicugnaModel *vicugna_load(const char *source, const char *options);
 
 // Frees a model that no call is using. NULL is allowed.

@@ -34,7 +34,7 @@ pub extern "C" fn vicugna_error() -> *const c_char {
     boundary::last_error()
 }
 
-/// Loads a file, a folder or "owner/repo[:quant]". `options` is a JSON object or NULL. Returns NULL on failure.
+/// Loads a file, a folder or `owner/repo[:quant]`. `options` is a JSON object or NULL. Returns NULL on failure.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn vicugna_load(source: *const c_char, options: *const c_char) -> *mut VicugnaModel {
     let load = || unsafe {
