@@ -25,7 +25,8 @@ cargo_for() {
         cargo "$2" --locked --target "$1" "${@:3}"
     else
         rustup component add rust-src
-        RUSTC_BOOTSTRAP=1 cargo "$2" -Zbuild-std --locked --target "$1" "${@:3}"
+        # Build scripts watch the first variable, so in the usual folder it would outdate every other build.
+        RUSTC_BOOTSTRAP=1 CARGO_BUILD_BUILD_DIR=target/own-std cargo "$2" -Zbuild-std --locked --target "$1" "${@:3}"
     fi
 }
 
