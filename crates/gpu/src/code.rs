@@ -26,12 +26,14 @@ pub struct Target {
     pub async_units: Option<MatrixUnits>,
     /// Whether a launch can start before the last one has ended.
     pub overlaps: bool,
+    /// Whether loops are unrolled to have many loads under way. A software device would only take longer to compile them.
+    pub unrolls: bool,
 }
 
 impl Target {
     /// With only what every device has.
     pub const fn plain(language: Language) -> Self {
-        Self { language, units: None, async_units: None, overlaps: false }
+        Self { language, units: None, async_units: None, overlaps: false, unrolls: true }
     }
 }
 
@@ -122,6 +124,7 @@ fn define(kernel: &Kernel, counts: Counts, target: Target) -> KernelDefinition {
         vectors: vectors.collect(),
         atoms: atoms.collect(),
         overlaps: target.overlaps,
+        unrolls: target.unrolls,
     };
     let mut memory = <Memory as LaunchArg>::expand(&arguments, &mut builder);
     kernels::entry::expand(&builder.scope, &mut memory, kernel.clone());

@@ -59,7 +59,7 @@ impl<D: Driver> Gpu<D> {
         let mut gpu = Self { store, ..Self::new(driver) };
         let known = gpu.store.read(VERDICT);
         let mut outcome = known.as_ref().map_or_else(|| conformance::quick(&gpu), |_| Ok(()));
-        let plain = Target::plain(gpu.target.language);
+        let plain = Target { unrolls: gpu.target.unrolls, ..Target::plain(gpu.target.language) };
         if (outcome.is_err() || known.as_ref().is_some_and(Vec::is_empty)) && gpu.target != plain {
             gpu.target = plain;
             outcome = outcome.or_else(|_| conformance::quick(&gpu));
@@ -73,6 +73,11 @@ impl<D: Driver> Gpu<D> {
 
     pub fn target(&self) -> Target {
         self.target
+    }
+
+    /// With kernels for another target that the device can run.
+    pub fn retargeted(self, target: Target) -> Self {
+        Self { target, ..self }
     }
 
     pub fn driver(&self) -> &D {

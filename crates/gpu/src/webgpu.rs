@@ -17,6 +17,7 @@ pub enum Base {
 
 pub struct WebGpu {
     base: Base,
+    is_software: bool,
     device: wgpu::Device,
     queue: wgpu::Queue,
     /// One for downloads, and one through which words move within a buffer, since wgpu does not copy there.
@@ -83,7 +84,8 @@ impl WebGpu {
         device.set_device_lost_callback(move |_, message| drop(lost.set(message)));
         // Or else it would panic.
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| drop(stray.set(error.to_string()))));
-        Ok(Self { base, device, queue, staging: Mutex::default(), loss })
+        let is_software = adapter.get_info().device_type == wgpu::DeviceType::Cpu;
+        Ok(Self { base, is_software, device, queue, staging: Mutex::default(), loss })
     }
 
     /// wgpu reports errors apart from the calls that cause them. `other` makes one that is not about memory.
@@ -172,7 +174,7 @@ impl Driver for WebGpu {
     }
 
     fn target(&self) -> Target {
-        Target::plain(Language::Wgsl)
+        Target { unrolls: !self.is_software, ..Target::plain(Language::Wgsl) }
     }
 
     fn most_words(&self) -> usize {

@@ -217,7 +217,7 @@ fn arrive(arrivals: &Atomic<u32>, shared: &mut Shared<[f32]>) -> usize {
 #[cube]
 fn fold_partials(memory: &Memory, #[comptime] op: Attention, rows: usize, spans: usize, folds: &mut Array<f32>) {
     let columns = comptime![op.columns()];
-    let batch = comptime![FOLDED.div_ceil(columns.div_ceil(2))];
+    let batch = comptime![if memory.unrolls { FOLDED.div_ceil(columns.div_ceil(2)) } else { 1 }];
     let mut loaded = Array::<f32>::new(3 * batch * columns);
     for first in range_stepped(0usize, spans, batch) {
         #[unroll]
@@ -280,7 +280,7 @@ fn load_queries(memory: &Memory, #[comptime] op: Attention, queries: &mut Shared
 #[cube]
 fn score(memory: &Memory, #[comptime] op: Attention, key: usize, notes: &mut Notes) {
     let (together, octets, each) = comptime![(op.together(), op.padded_key_width() / 16, op.keys.shape.each())];
-    let unrolled = comptime![op.unrolled(octets, 8)];
+    let unrolled = comptime![if memory.unrolls { op.unrolled(octets, 8) } else { 1 }];
     let mut scores = Array::<f32>::new(together);
     #[unroll]
     for head in 0..together {
@@ -369,7 +369,7 @@ fn add_values(
     notes: &mut Notes,
 ) {
     let (together, each) = comptime![(op.together(), op.values.shape.each())];
-    let unrolled = comptime![op.unrolled(PAGE_TOKENS / 4, 4 * each)];
+    let unrolled = comptime![if memory.unrolls { op.unrolled(PAGE_TOKENS / 4, 4 * each) } else { 1 }];
     for word in range_stepped(thread() % ABREAST, comptime![op.value_width.div_ceil(each)], ABREAST) {
         let mut sums = Array::<f32>::new(together * each);
         #[unroll]

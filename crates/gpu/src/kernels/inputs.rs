@@ -9,7 +9,6 @@ use vicugna_formats::RUN;
 use super::memory::{Four, thread};
 use super::norm::{inverse_root, team_sum};
 use super::numbers::{MAGNITUDE, to_code};
-use super::product::Product;
 use super::tiles::{Tiles, row_vectors};
 use super::units;
 use super::{MOST_THREADS, Memory, View};
@@ -43,6 +42,14 @@ pub struct Staging {
     pub stride: usize,
     /// Where it is rounded to bytes, if any weights are quantised. Floats come first.
     pub rounded: Option<usize>,
+}
+
+/// It names no weights, so products of any formats share its kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Round {
+    pub count: View,
+    pub input: Input,
+    pub staging: Staging,
 }
 
 impl Staging {
@@ -218,10 +225,10 @@ fn write(memory: &mut Memory, #[comptime] input: Input, own: usize, vector: usiz
 
 /// Stages an input once, for all the workgroups of a product of several rows.
 #[cube]
-pub fn round(memory: &mut Memory, #[comptime] product: Product) {
-    let (input, staging) = comptime![(product.input, product.staging())];
+pub fn round_rows(memory: &mut Memory, #[comptime] round: Round) {
+    let (input, staging) = comptime![(round.input, round.staging)];
     let (runs, roomy) = comptime![(input.runs(), staging.in_place())];
-    if (CUBE_POS_X as usize) < memory.index(product.count, 0usize, 0usize) {
+    if (CUBE_POS_X as usize) < memory.index(round.count, 0usize, 0usize) {
         let own = CUBE_POS_X as usize * comptime![input.count()] + CUBE_POS_Y as usize;
         let mut shared = Shared::<[Four]>::new_slice(comptime![runs.min(CHUNK) * roomy.stride]);
         let mut squares = 0.0f32;

@@ -17,6 +17,8 @@ pub struct Memory {
     pub atoms: Sequence<Box<[Atomic<u32>]>>,
     #[cube(comptime)]
     pub overlaps: bool,
+    #[cube(comptime)]
+    pub unrolls: bool,
 }
 
 /// CubeCL passes arguments through `into`, which does not reborrow.

@@ -33,7 +33,7 @@ pub const MOST_BUFFERS: usize = 15;
 
 #[derive(Clone, Debug)]
 pub enum Kernel {
-    Round(product::Product),
+    Round(inputs::Round),
     Product(product::Product),
     Prepare(tiles::Tiles),
     Group(tiles::Tiles),
@@ -94,7 +94,7 @@ pub fn entry(memory: &mut Memory, #[comptime] kernel: Kernel) {
         memory.admit_next();
     }
     match kernel {
-        Kernel::Round(own) => inputs::round(memory, own),
+        Kernel::Round(own) => inputs::round_rows(memory, own),
         Kernel::Product(own) => product::multiply(memory, own),
         Kernel::Prepare(own) => inputs::prepare(memory, own),
         Kernel::Group(own) => tiles::group(memory, own),

@@ -62,6 +62,11 @@ impl Product {
         self.first_group(self.parts.len(), LANES)
     }
 
+    /// Each row then has workgroups of its own.
+    pub fn is_routed(&self) -> bool {
+        self.experts.is_some_and(|experts| experts.route.is_some())
+    }
+
     /// The experts of a row.
     pub fn used(&self) -> usize {
         self.experts.map_or(1, |experts| experts.used)
@@ -86,10 +91,10 @@ impl Product {
     }
 
     /// The cells of each part that a thread loads at once.
-    fn ahead(&self) -> usize {
+    fn ahead(&self, unrolls: bool) -> usize {
         let words = self.parts.iter().map(|part| part.matrix.layout.raw_words()).max().unwrap_or(1) * self.sides();
         let most = (self.chunk() / SLICES).min(self.input.runs().div_ceil(SLICES).next_power_of_two());
-        (1 << (RAW_WORDS / words).max(1).ilog2()).min(most)
+        if unrolls { (1 << (RAW_WORDS / words).max(1).ilog2()).min(most) } else { 1 }
     }
 }
 
@@ -146,12 +151,12 @@ pub fn multiply(memory: &mut Memory, #[comptime] product: Product) {
 #[cube]
 fn add_products(memory: &Memory, #[comptime] product: Product, expert: usize, sums: &mut Array<f32>) -> f32 {
     let (input, staging, chunk) = comptime![(product.input, product.own_staging(), product.chunk())];
-    let (runs, batch) = comptime![(input.runs(), product.ahead() * SLICES)];
+    let (runs, batch) = comptime![(input.runs(), product.ahead(memory.unrolls) * SLICES)];
     let row_vectors = comptime![chunk.min(runs) * staging.stride];
     let mut staged = Shared::<[Four]>::new_slice(product.tile * row_vectors);
     let mut raws = Sequence::<Array<u32>>::new();
     #[unroll]
-    for _ in 0..comptime![2 * product.sides() * product.ahead()] {
+    for _ in 0..comptime![2 * product.sides() * product.ahead(memory.unrolls)] {
         raws.push(Array::<u32>::new(MOST_RAW_WORDS));
     }
     let mut squares = 0.0f32;
@@ -204,7 +209,8 @@ fn each_cell(
     sums: &mut Array<f32>,
     #[comptime] adds: bool,
 ) {
-    let (runs, ahead, staging) = comptime![(product.input.runs(), product.ahead(), product.own_staging())];
+    let (runs, ahead, staging) =
+        comptime![(product.input.runs(), product.ahead(memory.unrolls), product.own_staging())];
     let (tile, chunk) = comptime![(product.tile, product.chunk())];
     let lane = thread() % LANES;
     #[unroll]

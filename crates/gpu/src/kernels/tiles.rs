@@ -426,7 +426,7 @@ fn finish(memory: &mut Memory, #[comptime] tiles: Tiles, sums: &Sums, first: usi
     let (outputs, band, down) = comptime![(tiles.outputs(), tiles.bands()[0], tiles.bands()[1])];
     let (product, apart) = comptime![(tiles.product.clone(), MOST_THREADS / outputs)];
     // All of a batch's loads come before its stores, and so are under way at once.
-    let batch = comptime![(band / apart).min(16)];
+    let batch = comptime![if memory.unrolls { (band / apart).min(16) } else { 1 }];
     let mut results = Shared::<[f32]>::new_aligned_slice(band * RESULTS, 32usize);
     let mut own_members = Array::<usize>::new(batch);
     let mut loaded = Array::<f32>::new(2 * batch);

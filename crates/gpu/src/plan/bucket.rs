@@ -4,7 +4,6 @@ use vicugna_program::{Chore, Limits, Program, Report, RowSet, Sequence, Step, fi
 
 use super::{Feed, Launch, Plan, Region, RegionId, Scratch};
 use crate::kernels::attention::{SPAN, Task};
-use crate::kernels::product::Product;
 use crate::kernels::tiled_attention;
 use crate::kernels::top::{MOST_KEPT, SEGMENT, Top};
 use crate::kernels::{Kernel, MOST_THREADS, View};
@@ -156,14 +155,10 @@ impl Bucket {
     /// Sets a kernel's variant, and returns its workgroups.
     fn fit(self, Launch { kernel, set, .. }: &mut Launch) -> [usize; 3] {
         let Rows { total: rows, exact, tiled } = self.set(*set);
-        let tile = |product: &Product| {
-            let is_routed = product.experts.is_some_and(|experts| experts.route.is_some());
-            if is_routed { 1 } else { exact.clamp(1, TILES[1]) }
-        };
         match kernel {
-            Kernel::Round(product) => [if tile(product) > 1 { exact } else { 0 }, product.input.count(), 1],
+            Kernel::Round(round) => [if exact > 1 { exact } else { 0 }, round.input.count(), 1],
             Kernel::Product(product) => {
-                product.tile = tile(product);
+                product.tile = if product.is_routed() { 1 } else { exact.clamp(1, TILES[1]) };
                 [product.groups(), exact / product.tile, product.used()]
             }
             Kernel::Prepare(tiles) => [tiled, tiles.product.input.count(), 1],

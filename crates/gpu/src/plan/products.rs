@@ -6,7 +6,7 @@ use vicugna_program::{Finish, Linear, Node, Norm, Op, RowSet};
 use super::lower::Lowering;
 use super::{Region, RegionId, Scratch};
 use crate::MatrixUnits;
-use crate::kernels::inputs::Input;
+use crate::kernels::inputs::{Input, Round};
 use crate::kernels::matrix::{Layout, Matrix};
 use crate::kernels::product::{Experts, Part, Product};
 use crate::kernels::rows::Stage;
@@ -59,7 +59,10 @@ impl Lowering<'_> {
             let (width, inputs) = (4 * (vectors + 1).next_multiple_of(8), product.input.count());
             let staged = self.scratch("staged inputs", width * inputs);
             (product.input.staged, product.input.staged_vectors) = (self.view(staged, width), self.vectors(staged));
-            self.also(Kernel::Round(product.clone()), set);
+            if !product.is_routed() {
+                let round = Round { count: product.count, input: product.input, staging: product.staging() };
+                self.also(Kernel::Round(round), set);
+            }
             self.also(Kernel::Product(product.clone()), set);
             self.tiles(product, set);
         }

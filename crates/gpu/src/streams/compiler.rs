@@ -50,6 +50,7 @@ impl Compiler {
             units: plane.map(|plane| MatrixUnits { plane, shape: [16; 3] }),
             async_units: (capability == Some(HOPPER)).then_some(MatrixUnits { plane: 128, shape: [64, 128, 16] }),
             overlaps: capability >= Some(HOPPER),
+            unrolls: true,
         }
     }
 

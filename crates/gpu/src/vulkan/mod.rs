@@ -48,7 +48,11 @@ impl Driver for Vulkan {
     }
 
     fn target(&self) -> Target {
-        Target { units: self.device.units, ..Target::plain(Language::Spirv) }
+        Target {
+            units: self.device.units,
+            unrolls: self.device.kind != crate::Kind::Software,
+            ..Target::plain(Language::Spirv)
+        }
     }
 
     fn free_bytes(&self) -> Option<u64> {
