@@ -12,9 +12,7 @@ use cubecl_runtime::config::{CubeClRuntimeConfig, RuntimeConfig};
 use cubecl_spirv::SpirvCompiler;
 use cubecl_wgpu::WgslCompiler;
 
-use crate::kernels::{
-    self, ASYNC_SHARED_BYTES, HALF, Kernel, MOST_BUFFERS, MOST_THREADS, Memory, MemoryCompilationArg, SHARED_BYTES,
-};
+use crate::kernels::{self, HALF, Kernel, MOST_BUFFERS, MOST_THREADS, Memory, MemoryCompilationArg, SHARED_BYTES};
 use crate::{Error, MatrixUnits, Result};
 
 /// All that kernels depend on in a device.
@@ -22,19 +20,6 @@ use crate::{Error, MatrixUnits, Result};
 pub struct Target {
     pub language: Language,
     pub units: Option<MatrixUnits>,
-    /// Larger units, which read shared memory by themselves while their threads go on.
-    pub async_units: Option<MatrixUnits>,
-    /// Whether a launch can start before the last one has ended.
-    pub overlaps: bool,
-    /// Whether loops are unrolled to have many loads under way. A software device would only take longer to compile them.
-    pub unrolls: bool,
-}
-
-impl Target {
-    /// With only what every device has.
-    pub const fn plain(language: Language) -> Self {
-        Self { language, units: None, async_units: None, overlaps: false, unrolls: true }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,18 +41,15 @@ pub struct Code {
     /// The size that its subgroups must have, if any.
     pub plane: Option<usize>,
     pub shared_bytes: usize,
-    /// It waits for the last launch by itself, and so may start early.
-    pub overlaps: bool,
 }
 
 /// How many buffers a kernel has of words, of vectors and of atoms.
 pub type Counts = [usize; 3];
 
 impl Code {
-    pub(crate) fn new(kernel: &Kernel, counts: Counts, target: Target, bytes: Vec<u8>, shared_bytes: usize) -> Self {
+    pub(crate) fn new(kernel: &Kernel, counts: Counts, bytes: Vec<u8>, shared_bytes: usize) -> Self {
         let (entry, threads, plane) = (kernel.name(), kernel.threads(), kernel.plane());
-        let overlaps = target.overlaps && kernel.waits();
-        Self { entry, bytes, arguments: counts.iter().sum(), threads, plane, shared_bytes, overlaps }
+        Self { entry, bytes, arguments: counts.iter().sum(), threads, plane, shared_bytes }
     }
 }
 
@@ -106,7 +88,7 @@ fn generate(kernel: &Kernel, counts: Counts, target: Target) -> Result<Code> {
         }
     };
     let (bytes, shared_bytes) = translated.map_err(|error| Error::Compile(error.to_string()))?;
-    Ok(Code::new(kernel, counts, target, bytes, shared_bytes))
+    Ok(Code::new(kernel, counts, bytes, shared_bytes))
 }
 
 fn define(kernel: &Kernel, counts: Counts, target: Target) -> KernelDefinition {
@@ -119,13 +101,7 @@ fn define(kernel: &Kernel, counts: Counts, target: Target) -> KernelDefinition {
     builder.device_properties(&properties(target));
     let [words, vectors, atoms] =
         counts.map(|count| std::iter::repeat_n(BufferCompilationArg { inplace: None }, count));
-    let arguments = MemoryCompilationArg {
-        words: words.collect(),
-        vectors: vectors.collect(),
-        atoms: atoms.collect(),
-        overlaps: target.overlaps,
-        unrolls: target.unrolls,
-    };
+    let arguments = MemoryCompilationArg { words: words.collect(), vectors: vectors.collect(), atoms: atoms.collect() };
     let mut memory = <Memory as LaunchArg>::expand(&arguments, &mut builder);
     kernels::entry::expand(&builder.scope, &mut memory, kernel.clone());
     builder.build()
@@ -140,7 +116,7 @@ fn properties(target: Target) -> DeviceProperties {
         plane_size_min: 1,
         plane_size_max: 128,
         max_bindings: MOST_BUFFERS as u32,
-        max_shared_memory_size: if target.async_units.is_some() { ASYNC_SHARED_BYTES } else { SHARED_BYTES },
+        max_shared_memory_size: SHARED_BYTES,
         max_cube_count: (groups, groups, groups),
         max_units_per_cube: threads,
         max_cube_dim: (threads, 1, 1),
@@ -158,7 +134,7 @@ fn properties(target: Target) -> DeviceProperties {
     if target.language == Language::Cuda || target.units.is_some() {
         device.register_type_usage(HALF, TypeUsage::Conversion);
     }
-    device.features.matmul.cmma.extend(target.units.into_iter().chain(target.async_units).map(|units| {
+    device.features.matmul.cmma.extend(target.units.map(|units| {
         let [m, n, k] = units.shape.map(|size| size as u32);
         MmaConfig { a_type: HALF, b_type: HALF, cd_type: ElemType::Float(FloatKind::F32), m, n, k }
     }));

@@ -15,7 +15,7 @@ use crate::store::Store;
 use crate::workers::for_each;
 use crate::{Code, Command, Dispatch, Driver, Error, Result, Slice, Target};
 
-/// The key of a device's verdict, which is empty if it passed only as a [plain](Target::plain) one.
+/// The key of a device's verdict, which is empty if it passed without its matrix units.
 const VERDICT: &str = "verdict";
 
 /// The programs that it compiles share their kernels and their scratch memory, and so take turns.
@@ -53,31 +53,24 @@ impl<D: Driver> Gpu<D> {
         Self { device, target, store, compiles_ahead: false, reserves: false }
     }
 
-    /// A device that has passed [`conformance::quick`], if need be without its matrix units and overlapping launches.
+    /// A device that has passed [`conformance::quick`], if need be without its matrix units.
     pub fn trusted(driver: D, Trust { identity, cache, has_own_memory }: Trust) -> Result<Self> {
         let store = Store::new(cache, &format!("{} {identity} {:?}", driver.name(), driver.target()));
         let mut gpu = Self { store, ..Self::new(driver) };
         let known = gpu.store.read(VERDICT);
         let mut outcome = known.as_ref().map_or_else(|| conformance::quick(&gpu), |_| Ok(()));
-        let plain = Target { unrolls: gpu.target.unrolls, ..Target::plain(gpu.target.language) };
-        if (outcome.is_err() || known.as_ref().is_some_and(Vec::is_empty)) && gpu.target != plain {
-            gpu.target = plain;
+        if (outcome.is_err() || known.as_ref().is_some_and(Vec::is_empty)) && gpu.target.units.take().is_some() {
             outcome = outcome.or_else(|_| conformance::quick(&gpu));
         }
         outcome.map_err(|error| Error::Check(error.to_string()))?;
         if known.is_none() {
-            gpu.store.write(VERDICT, if gpu.target == plain { b"" } else { b"whole" });
+            gpu.store.write(VERDICT, if gpu.target.units.is_some() { b"units" } else { b"" });
         }
         Ok(Self { compiles_ahead: true, reserves: has_own_memory, ..gpu })
     }
 
     pub fn target(&self) -> Target {
         self.target
-    }
-
-    /// With kernels for another target that the device can run.
-    pub fn retargeted(self, target: Target) -> Self {
-        Self { target, ..self }
     }
 
     pub fn driver(&self) -> &D {
@@ -131,13 +124,7 @@ impl<D: Driver> Gpu<D> {
 
     fn code(&self, key: &str, kernel: &Kernel, counts: Counts) -> Result<Code> {
         if let Some((shared_bytes, bytes)) = self.store.read(key).as_deref().and_then(<[u8]>::split_first_chunk) {
-            return Ok(Code::new(
-                kernel,
-                counts,
-                self.target,
-                bytes.to_vec(),
-                u32::from_le_bytes(*shared_bytes) as usize,
-            ));
+            return Ok(Code::new(kernel, counts, bytes.to_vec(), u32::from_le_bytes(*shared_bytes) as usize));
         }
         let code = self.driver().compile(code::translate(kernel, counts, self.target)?)?;
         self.store.write(key, &[&(code.shared_bytes as u32).to_le_bytes(), &code.bytes[..]].concat());

@@ -17,7 +17,6 @@ pub enum Base {
 
 pub struct WebGpu {
     base: Base,
-    is_software: bool,
     device: wgpu::Device,
     queue: wgpu::Queue,
     /// One for downloads, and one through which words move within a buffer, since wgpu does not copy there.
@@ -84,8 +83,7 @@ impl WebGpu {
         device.set_device_lost_callback(move |_, message| drop(lost.set(message)));
         // Or else it would panic.
         device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| drop(stray.set(error.to_string()))));
-        let is_software = adapter.get_info().device_type == wgpu::DeviceType::Cpu;
-        Ok(Self { base, is_software, device, queue, staging: Mutex::default(), loss })
+        Ok(Self { base, device, queue, staging: Mutex::default(), loss })
     }
 
     /// wgpu reports errors apart from the calls that cause them. `other` makes one that is not about memory.
@@ -174,7 +172,7 @@ impl Driver for WebGpu {
     }
 
     fn target(&self) -> Target {
-        Target { unrolls: !self.is_software, ..Target::plain(Language::Wgsl) }
+        Target { language: Language::Wgsl, units: None }
     }
 
     fn most_words(&self) -> usize {

@@ -1,17 +1,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use vicugna_gpu::streams::{Compiler, Vendor};
-use vicugna_gpu::{Code, Command, Dispatch, Driver, Gpu, Result, Target};
+use vicugna_gpu::{Code, Command, Dispatch, Driver, Gpu, Language, Result, Target};
 use vicugna_program::conformance::{Precision, hybrid_model};
 use vicugna_program::{Backend, CacheFormat, CacheFormats, Limits, Report, Sequence, Step};
 
 /// Compiles each kernel, and runs none.
-struct Dry {
-    compiler: Compiler,
-    architecture: &'static str,
-    target: Target,
-    compiled: AtomicUsize,
-}
+struct Dry(Compiler, &'static str, &'static AtomicUsize);
 
 impl Driver for Dry {
     type Buffer = ();
@@ -23,7 +18,7 @@ impl Driver for Dry {
     }
 
     fn target(&self) -> Target {
-        self.target
+        Target { language: Language::Cuda, units: self.0.units(Some(self.1)) }
     }
 
     fn allocate(&self, _: usize) -> Result<()> {
@@ -31,16 +26,10 @@ impl Driver for Dry {
     }
 
     fn load(&self, code: &Code) -> Result<()> {
-        let (_, log) = self.compiler.compile(&code.bytes, Some(self.architecture))?;
-        assert!(
-            log.contains(" 0 bytes spill stores") || self.architecture.starts_with("gfx"),
-            "{}: {log}",
-            self.architecture
-        );
-        assert!(!log.contains("serialized"), "{}: {log}", self.architecture);
-        let is_async = code.plane.is_some() && code.plane == self.target.async_units.map(|units| units.plane);
-        assert!(code.shared_bytes <= if is_async { 227 << 10 } else { 32 << 10 }, "{}", code.entry);
-        self.compiled.fetch_add(1, Ordering::Relaxed);
+        let (_, log) = self.0.compile(&code.bytes, Some(self.1))?;
+        assert!(log.contains(" 0 bytes spill stores") || self.1.starts_with("gfx"), "{}: {log}", self.1);
+        assert!(code.shared_bytes <= 32 << 10, "{}", code.entry);
+        self.2.fetch_add(1, Ordering::Relaxed);
         Ok(())
     }
 
@@ -55,9 +44,8 @@ impl Driver for Dry {
 
 /// The model has every kernel and format, and the steps take the least and the greatest variant of each.
 fn compile_all(vendor: Vendor, architecture: &'static str) {
-    let (program, compiler) = (hybrid_model(Precision::Mixed), Compiler::load(vendor).unwrap());
-    let target = compiler.target(Some(architecture));
-    let gpu = Gpu::new(Dry { compiler, architecture, target, compiled: AtomicUsize::new(0) });
+    let (program, compiled) = (hybrid_model(Precision::Mixed), &*Box::leak(Box::default()));
+    let gpu = Gpu::new(Dry(Compiler::load(vendor).unwrap(), architecture, compiled));
     assert!(gpu.target().units.is_some() && gpu.read_rate().is_ok());
     let quantised = CacheFormats { keys: CacheFormat::Q8_0, values: CacheFormat::Q4_0 };
     for (rows, position, cache) in [(1, 200, CacheFormats::default()), (8, 0, quantised), (200, 0, quantised)] {
@@ -67,8 +55,7 @@ fn compile_all(vendor: Vendor, architecture: &'static str) {
         let step = Step { tokens: vec![0; rows], sequences, report: Report::Top(5), ..Step::default() };
         executor.submit(&step).unwrap_or_else(|error| panic!("{error}"));
     }
-    let compiled = gpu.driver().compiled.load(Ordering::Relaxed);
-    assert!(compiled > 60, "{compiled}");
+    assert!(compiled.load(Ordering::Relaxed) > 60, "{compiled:?}");
 }
 
 #[test]
@@ -82,7 +69,6 @@ fn nvrtc_compiles_every_kernel_without_spills() {
 fn hiprtc_compiles_every_kernel() {
     ["gfx90a", "gfx1100"].into_iter().for_each(|architecture| compile_all(Vendor::Amd, architecture));
     let compiler = Compiler::load(Vendor::Amd).unwrap();
-    let planes =
-        ["gfx1030", "gfx1201", "gfx942"].map(|name| compiler.target(Some(name)).units.map(|units| units.plane));
+    let planes = ["gfx1030", "gfx1201", "gfx942"].map(|name| compiler.units(Some(name)).map(|units| units.plane));
     assert_eq!(planes, [None, Some(32), Some(64)]);
 }

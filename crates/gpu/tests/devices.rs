@@ -1,6 +1,6 @@
 use vicugna_gpu::streams::{Streams, Vendor};
 use vicugna_gpu::webgpu::{Base, WebGpu};
-use vicugna_gpu::{Gpu, Target, vulkan::Vulkan};
+use vicugna_gpu::{Gpu, vulkan::Vulkan};
 use vicugna_program::{Backend, Builder, Limits, Report, Sequence, Step, conformance, top_candidates};
 
 #[test]
@@ -13,16 +13,6 @@ fn vulkan_conforms() {
 #[ignore = "needs Vulkan"]
 fn webgpu_on_vulkan_conforms() {
     conforms(&Gpu::new(WebGpu::open(Base::Vulkan, 0).unwrap()));
-}
-
-#[test]
-#[ignore = "needs Vulkan"]
-fn the_unrolled_kernels_of_real_devices_work_on_vulkan() {
-    let gpu = Gpu::new(Vulkan::open(0).unwrap());
-    let target = Target { unrolls: true, ..gpu.target() };
-    let gpu = gpu.retargeted(target);
-    let (_, wide_rows) = conformance::CHECKS.iter().find(|check| check.0 == "products of ordinary rows").unwrap();
-    conformance::quick(&gpu).and_then(|()| wide_rows(&gpu)).unwrap();
 }
 
 #[test]

@@ -16,9 +16,9 @@ impl<D: Driver> Driver for Flawed<D> {
     }
 
     fn target(&self) -> Target {
-        let own = self.0.target();
-        let claimed = (own.language == Language::Spirv).then_some(MatrixUnits { plane: 32, shape: [16; 3] });
-        Target { units: own.units.or(claimed), ..own }
+        let Target { language, units } = self.0.target();
+        let claimed = (language == Language::Spirv).then_some(MatrixUnits { plane: 32, shape: [16; 3] });
+        Target { language, units: units.or(claimed) }
     }
 
     fn allocate(&self, words: usize) -> Result<D::Buffer> {

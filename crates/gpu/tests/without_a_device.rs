@@ -4,7 +4,7 @@ use vicugna_program::{
     Activation, Backend, Builder, Gain, Limits, Pairing, Program, Rope, Sequence, Step, conformance,
 };
 
-const SPIRV: Target = Target::plain(Language::Spirv);
+const SPIRV: Target = Target { language: Language::Spirv, units: None };
 
 /// Computes nothing, so its results are zeros.
 struct Broken(Option<Error>);
@@ -81,7 +81,7 @@ fn llama(layers: usize) -> Program {
 fn a_layer_takes_six_kernels_at_any_depth() {
     let launches = |layers, language| {
         let limits = Limits { exact_prompts: false, ..Limits::default() };
-        Demands::of(&llama(layers), limits, Target::plain(language)).unwrap().launches
+        Demands::of(&llama(layers), limits, Target { language, units: None }).unwrap().launches
     };
     for language in [Language::Spirv, Language::Cuda] {
         let [shallow, deep] = launches(32, language);

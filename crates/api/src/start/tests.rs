@@ -38,7 +38,7 @@ impl Driver for Broken {
     }
 
     fn target(&self) -> Target {
-        Target::plain(Language::Wgsl)
+        Target { language: Language::Wgsl, units: None }
     }
 
     fn allocate(&self, _: usize) -> vicugna_gpu::Result<()> {

@@ -43,7 +43,7 @@ impl Shape {
         self.width.div_ceil(self.each())
     }
 
-    pub fn entry_words(self) -> usize {
+    fn entry_words(self) -> usize {
         self.number_words() + if self.format.is_quantized() { self.width.div_ceil(CACHE_BLOCK) } else { 0 }
     }
 
@@ -69,51 +69,31 @@ pub fn entry(#[comptime] shape: Shape, page: usize, head: usize, position: usize
     (page * shape.heads + head) * (PAGE_TOKENS * words) + position % PAGE_TOKENS * stride
 }
 
-/// Puts the numbers of an entry's word in `numbers`, from `start` on.
+/// Number `index` in an entry's word `word`.
 #[cube]
-pub fn read_word(
-    memory: &Memory,
-    #[comptime] store: Store,
-    entry: usize,
-    word: usize,
-    numbers: &mut Array<f32>,
-    #[comptime] start: usize,
-) {
+pub fn read(memory: &Memory, #[comptime] store: Store, entry: usize, word: usize, index: usize) -> f32 {
     let (shape, stride) = comptime![(store.shape, store.shape.word_stride())];
-    let (each, bits) = comptime![(shape.each(), shape.format.bits())];
+    let bits = comptime![shape.format.bits()];
     let packed = memory.word(store.pages, 0usize, entry + word * stride);
-    let mut scale = 0.0f32;
-    if comptime![shape.format.is_quantized()] {
-        let own = word / (CACHE_BLOCK / each) + comptime![shape.number_words()];
-        scale = memory.float(store.pages, 0usize, entry + own * stride);
-    }
-    #[unroll]
-    for index in 0..each {
-        let shift = comptime![(index * bits) as u32];
-        numbers[start + index] = match shape.format {
-            CacheFormat::F32 => f32::reinterpret(packed),
-            CacheFormat::F16 => from_half(packed >> shift),
-            _ => scale * signed(packed, shift, bits) as f32,
-        };
+    match shape.format {
+        CacheFormat::F32 => f32::reinterpret(packed),
+        CacheFormat::F16 => from_half(packed >> (index * bits) as u32),
+        _ => {
+            let scale = word / comptime![CACHE_BLOCK / shape.each()] + comptime![shape.number_words()];
+            memory.float(store.pages, 0usize, entry + scale * stride)
+                * signed(packed, (index * bits) as u32, bits) as f32
+        }
     }
 }
 
-/// Stores a share of a row of `x`, with a thread for each word.
+/// Stores a row of `x`, with a thread for each word.
 #[cube]
-pub fn write(
-    memory: &mut Memory,
-    #[comptime] x: View,
-    #[comptime] places: View,
-    #[comptime] store: Store,
-    #[comptime] shares: usize,
-    row: usize,
-) {
+pub fn write(memory: &mut Memory, #[comptime] x: View, #[comptime] places: View, #[comptime] store: Store, row: usize) {
     let (shape, stride) = comptime![(store.shape, store.shape.word_stride())];
     let (each, words, bits) = comptime![(shape.each(), shape.number_words(), shape.format.bits())];
     let position = memory.index(places, row, POSITION);
     let page = page_of(memory, places, row, position);
-    let tasks = shape.heads / shares * words;
-    for task in range_stepped(CUBE_POS_Y as usize * tasks + thread(), (CUBE_POS_Y as usize + 1) * tasks, MOST_THREADS) {
+    for task in range_stepped(thread(), shape.heads * words, MOST_THREADS) {
         let word = task % words;
         let start = task / words * shape.width;
         let own = entry(shape, page, task / words, position);

@@ -9,7 +9,7 @@ use cubecl_core::prelude::*;
 use half::f16;
 use vicugna_formats::{Coding, Format, Levels, RUN, Run, Tensor};
 
-use super::memory::{LINE, thread};
+use super::memory::thread;
 use super::numbers::{from_half, signed};
 use super::{MOST_THREADS, Memory, View};
 
@@ -81,25 +81,6 @@ impl Layout {
 
     pub fn coding(&self) -> Coding {
         self.format.coding().expect("a quantised format")
-    }
-
-    /// What [`fetch_half`] takes to load a whole cell.
-    pub fn fetches(&self) -> usize {
-        if self.format.is_quantized() { 1 } else { 2 }
-    }
-
-    /// The registers that a cell takes.
-    pub fn raw_words(&self) -> usize {
-        let fields = [self.factors, self.scales].iter().filter(|field| field.bits > 0).count();
-        4 * self.vectors + self.narrow_codes.len() + fields
-    }
-
-    /// The lists that a panel is read from: where each starts, and its words for so many runs.
-    fn streams(&self) -> Vec<(usize, usize, usize)> {
-        let by_cell = self.narrow_codes.iter().chain([&self.scales]).map(|field| (field, 1));
-        let fields = by_cell.chain([(&self.factors, self.block_runs())]).filter(|(field, _)| field.bits > 0);
-        let fields = fields.map(|(field, runs)| (field.start, field.bits * LANES / 32, runs));
-        fields.chain([(0, 4 * LANES * self.vectors, 1)]).filter(|stream| stream.1 > 0).collect()
     }
 
     fn block_runs(&self) -> usize {
@@ -181,7 +162,13 @@ pub struct Cell {
 
 #[cube]
 impl Cell {
-    pub fn unpack(memory: &Memory, #[comptime] matrix: Matrix, run: usize, lane: usize, planes: &Array<u32>) -> Cell {
+    pub fn read(memory: &Memory, #[comptime] matrix: Matrix, run: usize, lane: usize) -> Cell {
+        let mut raw = Array::<u32>::new(RAW_SCALES + 1);
+        fetch_half(memory, matrix.clone(), run, lane, 0usize, &mut raw);
+        Cell::unpack(memory, matrix, run, lane, &raw)
+    }
+
+    fn unpack(memory: &Memory, #[comptime] matrix: Matrix, run: usize, lane: usize, planes: &Array<u32>) -> Cell {
         let layout = comptime![matrix.layout.clone()];
         let coding = comptime![layout.coding()];
         let mut levels = Array::<u32>::new(8usize);
@@ -227,7 +214,7 @@ pub fn zero(coding: Coding) -> i32 {
 
 /// `vector` counts those of all earlier cells of the lane.
 #[cube]
-fn read_vector(memory: &Memory, #[comptime] matrix: Matrix, vector: usize, lane: usize) -> Vector<u32, Const<4>> {
+pub fn read_vector(memory: &Memory, #[comptime] matrix: Matrix, vector: usize, lane: usize) -> Vector<u32, Const<4>> {
     let at = vector * LANES + lane;
     if comptime![matrix.vectors.is_some()] {
         memory.four(comptime![matrix.vectors.unwrap()], at)
@@ -277,30 +264,6 @@ pub fn fetch_half(
     }
 }
 
-/// Hints that `count` runs from `first` on will be read, as far as run `end`. This is thread `own` of `threads`.
-#[cube]
-pub fn prefetch(
-    memory: &Memory,
-    #[comptime] matrix: Matrix,
-    first: usize,
-    #[comptime] count: usize,
-    end: usize,
-    own: usize,
-    #[comptime] threads: usize,
-) {
-    for stream in comptime![matrix.layout.streams()] {
-        let (start, words, runs) = comptime![stream];
-        let (lines, from) = (comptime![(count.div_ceil(runs) * words).div_ceil(LINE)], first / runs * words);
-        #[unroll]
-        for turn in 0..comptime![lines.div_ceil(threads)] {
-            let line = own + turn * threads;
-            if line < lines && from + line * LINE < end / runs * words {
-                memory.prefetch(matrix.words, from + line * LINE + start);
-            }
-        }
-    }
-}
-
 /// The weights in half of a cell, from what [`fetch_half`] loaded.
 #[cube]
 pub fn expand_half(
@@ -321,16 +284,10 @@ pub fn expand_half(
         let offset = if coding.has_mins { cell.m * cell.min(coding, group) as f32 } else { 0.0f32.runtime() };
         #[unroll]
         for index in 0..HALF_RUN {
-            let lift = comptime![if coding.bits == 8 || matches!(coding.levels, Levels::Table(_)) { 128 } else { 0 }];
-            let levels =
-                select(half == 0, cell.levels[index / 4], cell.levels[4 + index / 4]) ^ comptime![EACH_BYTE * lift];
-            // Put in the units of a power of two, a byte becomes a float without a conversion, which is slow on many devices.
-            let (pair, shift) = comptime![(index as u32 % 4 / 2, index as u32 % 2 * 8)];
-            let power = comptime![(1u32 << (23 - shift)) as f32];
-            let raised = f32::reinterpret(
-                ((levels >> comptime![16 * pair]) & comptime![255u32 << shift]) | comptime![power.to_bits()],
-            );
-            weights[index] = fma(raised - comptime![power + (lift as i32 + zero(coding)) as f32], scale, offset);
+            let levels = select(half == 0, cell.levels[index / 4], cell.levels[4 + index / 4]) ^ (EACH_BYTE << 7);
+            // A byte in the last place of 2²³ becomes a float without a conversion, which is slow on many devices.
+            let raised = f32::reinterpret(((levels >> comptime![8 * index as u32 % 32]) & 255) | 0x4b00_0000);
+            weights[index] = fma(raised - comptime![((1 << 23) + 128 + zero(coding)) as f32], scale, offset);
         }
     } else {
         let each = comptime![4 / format.block_bytes()];
@@ -360,7 +317,7 @@ fn in_word(#[comptime] field: Field, index: usize, word: u32) -> u32 {
 
 /// One of the weights in a word of a float format.
 #[cube]
-fn float_weight(#[comptime] format: Format, word: u32, index: u32) -> f32 {
+pub fn float_weight(#[comptime] format: Format, word: u32, index: u32) -> f32 {
     match format {
         Format::F32 => f32::reinterpret(word),
         Format::F16 => from_half(word >> (16 * index)),

@@ -3,9 +3,6 @@
 use cubecl_core as cubecl;
 use cubecl_core::prelude::*;
 
-/// The words that caches move together.
-pub const LINE: usize = 32;
-
 pub type Four = Vector<u32, Const<4>>;
 
 #[derive(CubeType, CubeLaunch)]
@@ -15,10 +12,6 @@ pub struct Memory {
     pub vectors: Sequence<Box<[Four]>>,
     /// For what passes between workgroups.
     pub atoms: Sequence<Box<[Atomic<u32>]>>,
-    #[cube(comptime)]
-    pub overlaps: bool,
-    #[cube(comptime)]
-    pub unrolls: bool,
 }
 
 /// CubeCL passes arguments through `into`, which does not reborrow.
@@ -36,38 +29,8 @@ pub struct View {
     pub width: usize,
 }
 
-impl View {
-    /// The same words, with each row cut into so many.
-    pub fn cut(self, shares: usize) -> Self {
-        Self { width: self.width / shares, ..self }
-    }
-}
-
 #[cube]
 impl Memory {
-    /// The next launch may start once all workgroups of this one have come here.
-    pub fn admit_next(&self) {
-        if comptime![self.overlaps] {
-            gpu_asm!("griddepcontrol.launch_dependents;");
-        }
-    }
-
-    /// Until this returns, earlier launches may still run. So only weights, constants and feeds may be read before it.
-    pub fn wait(&self) {
-        if comptime![self.overlaps] {
-            gpu_asm!("griddepcontrol.wait;");
-        }
-    }
-
-    /// A hint to bring the line of 32 words into the device's last cache, which is never stale.
-    pub fn prefetch(&self, #[comptime] view: View, column: usize) {
-        if comptime![self.overlaps] {
-            let words = self.words.index(view.argument);
-            let address = words[column + view.start..column + view.start + 1].as_ptr();
-            gpu_asm!("prefetch.global.L2 [{}];", mem_in(_) address, options(explicit_mem));
-        }
-    }
-
     pub fn word(&self, #[comptime] view: View, row: usize, column: usize) -> u32 {
         self.words.index(view.argument)[row * view.width + column + view.start]
     }

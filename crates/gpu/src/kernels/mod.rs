@@ -4,7 +4,6 @@
 
 pub mod attention;
 pub mod cache;
-pub mod inputs;
 pub mod matrix;
 mod memory;
 pub mod norm;
@@ -27,13 +26,11 @@ pub use numbers::HALF;
 
 pub const MOST_THREADS: usize = 256;
 pub const SHARED_BYTES: usize = 32 << 10;
-pub const ASYNC_SHARED_BYTES: usize = 227 << 10;
 /// Their addresses and one more fill the least push constants that Vulkan allows.
 pub const MOST_BUFFERS: usize = 15;
 
 #[derive(Clone, Debug)]
 pub enum Kernel {
-    Round(inputs::Round),
     Product(product::Product),
     Prepare(tiles::Tiles),
     Group(tiles::Tiles),
@@ -50,7 +47,6 @@ pub enum Kernel {
 impl Kernel {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Round(_) => "round_rows",
             Self::Product(_) => "product",
             Self::Prepare(_) => "prepare",
             Self::Group(_) => "group_rows",
@@ -74,13 +70,9 @@ impl Kernel {
         }
     }
 
-    /// Whether it calls [`Memory::wait`].
-    pub fn waits(&self) -> bool {
-        matches!(self, Self::Round(_) | Self::Product(_) | Self::Rows(_) | Self::Attend(_))
-    }
-
     pub fn threads(&self) -> usize {
         match self {
+            Self::Attend(_) => attention::SPAN,
             Self::TiledAttend(tiled) => tiled.threads(),
             Self::Delta(delta) => delta.value_width,
             _ => MOST_THREADS,
@@ -90,13 +82,9 @@ impl Kernel {
 
 #[cube]
 pub fn entry(memory: &mut Memory, #[comptime] kernel: Kernel) {
-    if comptime![kernel.waits()] {
-        memory.admit_next();
-    }
     match kernel {
-        Kernel::Round(own) => inputs::round_rows(memory, own),
         Kernel::Product(own) => product::multiply(memory, own),
-        Kernel::Prepare(own) => inputs::prepare(memory, own),
+        Kernel::Prepare(own) => tiles::prepare(memory, own),
         Kernel::Group(own) => tiles::group(memory, own),
         Kernel::Tiles(own) => tiles::multiply(memory, own),
         Kernel::Rows(own) => rows::run(memory, own),

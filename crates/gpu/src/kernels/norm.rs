@@ -1,4 +1,4 @@
-//! Norms, and sums over the threads of a workgroup.
+//! Norms, alone or at the start of a product. Both give the same bits.
 
 use cubecl_core as cubecl;
 use cubecl_core::prelude::*;
@@ -14,11 +14,9 @@ pub struct Norm {
     pub centers: bool,
 }
 
-impl Norm {
-    /// The threads that take a run together. It decides the order of the sums, so it depends on nothing else.
-    fn team(self) -> usize {
-        self.weight.width.div_ceil(4).next_power_of_two().min(MOST_THREADS)
-    }
+/// The threads that take a run together.
+fn team(x: View, norm: Norm) -> usize {
+    (MOST_THREADS / (x.width / norm.weight.width).next_power_of_two()).max(1)
 }
 
 #[cube]
@@ -30,7 +28,7 @@ pub fn normalize(
     row: usize,
     shared: &mut Shared<[f32]>,
 ) {
-    let (length, team) = comptime![(norm.weight.width, norm.team())];
+    let (length, team) = comptime![(norm.weight.width, team(x, norm))];
     for first in range_stepped(0usize, x.width, MOST_THREADS / team * length) {
         let start = first + thread() / team * length;
         let end = (start + length).min(x.width);
@@ -41,29 +39,44 @@ pub fn normalize(
             }
             mean = team_sum(mean, team, shared) / comptime![length as f32];
         }
-        let mut squares = 0.0f32;
+        let factor = inverse_size(memory, x, norm, row, start, mean, shared);
         for column in range_stepped(start + thread() % team, end, team) {
             let value = memory.float(x, row, column) - mean;
-            squares = fma(value, value, squares);
-        }
-        let factor = inverse_root(team_sum(squares, team, shared), length, norm.epsilon);
-        for column in range_stepped(start + thread() % team, end, team) {
-            let value = memory.float(x, row, column) - mean;
-            let value = value * factor * memory.float(norm.weight, 0usize, column - start);
+            let value = scaled(memory, norm, value, factor, column - start);
             let value = memory.biased(norm.bias, 0usize, column - start, value);
             memory.set(y, row, column, value);
         }
     }
 }
 
+/// Of the run that starts at column `start`.
 #[cube]
-pub fn inverse_root(squares: f32, #[comptime] count: usize, #[comptime] epsilon: f32) -> f32 {
-    1.0 / (squares / comptime![count as f32] + epsilon).sqrt()
+pub fn inverse_size(
+    memory: &Memory,
+    #[comptime] x: View,
+    #[comptime] norm: Norm,
+    row: usize,
+    start: usize,
+    mean: f32,
+    shared: &mut Shared<[f32]>,
+) -> f32 {
+    let (length, team) = comptime![(norm.weight.width, team(x, norm))];
+    let mut squares = 0.0f32;
+    for column in range_stepped(start + thread() % team, (start + length).min(x.width), team) {
+        let value = memory.float(x, row, column) - mean;
+        squares = fma(value, value, squares);
+    }
+    1.0 / (team_sum(squares, team, shared) / comptime![length as f32] + norm.epsilon).sqrt()
+}
+
+#[cube]
+pub fn scaled(memory: &Memory, #[comptime] norm: Norm, x: f32, factor: f32, column: usize) -> f32 {
+    x * factor * memory.float(norm.weight, 0usize, column)
 }
 
 /// Up to 16 members add up the others' shares, and then everyone adds up theirs.
 #[cube]
-pub fn team_sum(own: f32, #[comptime] team: usize, shared: &mut Shared<[f32]>) -> f32 {
+fn team_sum(own: f32, #[comptime] team: usize, shared: &mut Shared<[f32]>) -> f32 {
     let adders = comptime![team.min(16)];
     shared[thread()] = own;
     sync_cube();

@@ -1,29 +1,33 @@
 //! Products of up to eight rows in one pass over the weights, with the norm before them and the finish after.
 //!
 //! A workgroup takes a panel. Each thread has one of its rows and a *slice* of the runs, and the slices are added in order.
-//! For a single row, the workgroup stages the input for itself, which spares a launch.
+//! The workgroup rounds the inputs for itself, which spares a kernel.
 
 use cubecl_core as cubecl;
 use cubecl_core::prelude::*;
+use vicugna_formats::RUN;
 use vicugna_program::Finish;
 
-use super::inputs::{self, CHUNK, Input, Staging};
-use super::matrix::{self, Cell, HALF_RUN, LANES, MOST_RAW_WORDS, Matrix, zero};
+use super::matrix::{Cell, LANES, Matrix, float_weight, read_vector, zero};
 use super::memory::{Four, thread};
-use super::numbers::activate;
+use super::norm::{Norm, inverse_size, scaled};
+use super::numbers::{MAGNITUDE, activate, to_code};
 use super::{MOST_THREADS, Memory, View};
 
 const SLICES: usize = MOST_THREADS / LANES;
-/// The registers for weights that are on their way.
-const RAW_WORDS: usize = 48;
-/// In shared memory, for the inputs.
-const STAGED_VECTORS: usize = 1536;
+/// A rounded run has two vectors of codes, and one of its scale and the sums of its halves.
+const ROUNDED: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Product {
     /// Of the rows that it takes.
     pub count: View,
-    pub input: Input,
+    pub x: View,
+    /// The argument that has `x` as vectors, if any weights are quantised.
+    pub x_vectors: Option<usize>,
+    pub columns: usize,
+    /// An RMS norm of the whole row.
+    pub norm: Option<Norm>,
     pub parts: Vec<Part>,
     pub finish: Finish,
     pub residual: Option<View>,
@@ -62,221 +66,218 @@ impl Product {
         self.first_group(self.parts.len(), LANES)
     }
 
-    /// Each row then has workgroups of its own.
-    pub fn is_routed(&self) -> bool {
-        self.experts.is_some_and(|experts| experts.route.is_some())
-    }
-
     /// The experts of a row.
     pub fn used(&self) -> usize {
         self.experts.map_or(1, |experts| experts.used)
     }
 
-    pub fn staging(&self) -> Staging {
-        let has = |is_quantized| self.parts.iter().any(|part| part.matrix.layout.format.is_quantized() == is_quantized);
-        Staging::new(has(false), has(true))
+    /// In a row of `x`: one for all its experts, or one for each.
+    pub fn inputs(&self) -> usize {
+        self.x.width / self.columns
     }
 
-    fn own_staging(&self) -> Staging {
-        if self.tile == 1 { self.staging().in_place() } else { self.staging() }
+    /// The columns of `x` between the inputs of one expert and the next.
+    fn input_stride(&self) -> usize {
+        if self.x.width == self.columns { 0 } else { self.columns }
     }
-
-    /// The runs of each row that are in shared memory at once.
-    fn chunk(&self) -> usize {
-        (1 << (STAGED_VECTORS / self.tile / self.own_staging().stride).ilog2()).min(CHUNK)
-    }
-
-    fn sides(&self) -> usize {
-        1 + usize::from(self.is_gate())
-    }
-
-    /// The cells of each part that a thread loads at once.
-    fn ahead(&self, unrolls: bool) -> usize {
-        let words = self.parts.iter().map(|part| part.matrix.layout.raw_words()).max().unwrap_or(1) * self.sides();
-        let most = (self.chunk() / SLICES).min(self.input.runs().div_ceil(SLICES).next_power_of_two());
-        if unrolls { (1 << (RAW_WORDS / words).max(1).ilog2()).min(most) } else { 1 }
-    }
-}
-
-/// The input of a member.
-#[cube]
-pub fn input_of(#[comptime] product: Product, member: usize) -> usize {
-    member / comptime![product.used() / product.input.count()]
 }
 
 #[cube]
 pub fn multiply(memory: &mut Memory, #[comptime] product: Product) {
     let tile = product.tile;
     let first_row = CUBE_POS_Y as usize * tile;
-    // The first tile is never empty, and need not wait for the count.
-    let mut count = 1usize;
-    if first_row > 0 {
-        count = memory.index(product.count, 0usize, 0usize);
-    }
-    if first_row < count {
+    if first_row < memory.index(product.count, 0usize, 0usize) {
         let mut expert = CUBE_POS_Z as usize;
         if let Some(route) = comptime![product.experts.and_then(|experts| experts.route)] {
-            memory.wait();
             expert = memory.float(route, first_row, expert) as usize;
         }
+        let mut shared = Shared::<[f32]>::new_slice(tile * MOST_THREADS);
+        let mut factors = Array::<f32>::new(tile);
         // For each row, the product and that of a gate's second part.
         let mut sums = Array::<f32>::new(2 * tile);
         #[unroll]
-        for index in 0..2 * tile {
-            sums[index] = 0.0;
+        for row in 0..tile {
+            sums[row] = 0.0;
+            sums[tile + row] = 0.0;
+            factors[row] = 1.0;
+            if let Some(norm) = product.norm {
+                factors[row] = inverse_size(memory, product.x, norm, first_row + row, 0usize, 0.0f32, &mut shared);
+            }
         }
-        let squares = add_products(memory, product.clone(), expert, &mut sums);
+        add_products(memory, product.clone(), &factors, expert, &mut sums);
 
-        let mut shared = Shared::<[f32]>::new_slice(tile * MOST_THREADS);
-        let row = first_row + (thread() / LANES).min(tile - 1);
-        let member = row * comptime![product.used()] + CUBE_POS_Z as usize;
-        let mut second = addend(memory, product.clone(), LANES, member);
-        let factor = if comptime![tile == 1] {
-            inputs::factor(product.input, squares, &mut shared)
-        } else {
-            count = memory.index(product.count, 0usize, 0usize);
-            inputs::staged_factor(memory, product.input, input_of(product.clone(), member))
-        };
-        let first = across_slices(&sums, 0usize, tile, &mut shared) * factor;
+        let first = across_slices(&sums, 0usize, tile, &mut shared);
+        let mut second = 0.0f32;
         if comptime![product.is_gate()] {
-            second = across_slices(&sums, tile, tile, &mut shared) * factor;
+            second = across_slices(&sums, tile, tile, &mut shared);
         }
-        if thread() / LANES < tile && row < count {
+        let row = first_row + thread() / LANES;
+        if thread() / LANES < tile && row < memory.index(product.count, 0usize, 0usize) {
+            let member = row * comptime![product.used()] + CUBE_POS_Z as usize;
             emit(memory, product.clone(), LANES, member, expert, first, second);
         }
     }
 }
 
-/// Returns the thread's share of a single row's squares.
 #[cube]
-fn add_products(memory: &Memory, #[comptime] product: Product, expert: usize, sums: &mut Array<f32>) -> f32 {
-    let (input, staging, chunk) = comptime![(product.input, product.own_staging(), product.chunk())];
-    let (runs, batch) = comptime![(input.runs(), product.ahead(memory.unrolls) * SLICES)];
-    let row_vectors = comptime![chunk.min(runs) * staging.stride];
-    let mut staged = Shared::<[Four]>::new_slice(product.tile * row_vectors);
-    let mut raws = Sequence::<Array<u32>>::new();
-    #[unroll]
-    for _ in 0..comptime![2 * product.sides() * product.ahead(memory.unrolls)] {
-        raws.push(Array::<u32>::new(MOST_RAW_WORDS));
-    }
-    let mut squares = 0.0f32;
-    let first_member = CUBE_POS_Y as usize * comptime![product.tile * product.used()] + CUBE_POS_Z as usize;
-    for start in range_stepped(0usize, runs, batch) {
-        // The weights are on their way while the input is staged, or is still being computed.
-        each_cell(memory, product.clone(), expert, start, &mut raws, &staged, sums, false);
-        if start % chunk == 0 {
-            if start > 0 {
-                sync_cube();
-            }
-            if comptime![product.tile == 1] {
-                inputs::stage(
-                    memory,
-                    input,
-                    staging,
-                    input_of(product.clone(), first_member),
-                    start,
-                    &mut staged,
-                    &mut squares,
-                );
-            } else {
-                memory.wait();
-                for at in range_stepped(thread(), (runs - start).min(chunk) * staging.stride, MOST_THREADS) {
-                    #[unroll]
-                    for row in 0..product.tile {
-                        let own = input_of(product.clone(), first_member + row * comptime![product.used()]);
-                        staged[at + row * row_vectors] = memory
-                            .four(input.staged_vectors, own * (input.staged.width / 4) + start * staging.stride + at);
-                    }
-                }
-                sync_cube();
-            }
-        }
-        each_cell(memory, product.clone(), expert, start, &mut raws, &staged, sums, true);
-    }
-    squares
-}
-
-/// Fetches the thread's cells among the runs from `start` on, or else adds their products.
-#[cube]
-#[expect(clippy::too_many_arguments)]
-fn each_cell(
+fn add_products(
     memory: &Memory,
     #[comptime] product: Product,
+    factors: &Array<f32>,
     expert: usize,
-    start: usize,
-    raws: &mut Sequence<Array<u32>>,
-    staged: &Shared<[Four]>,
     sums: &mut Array<f32>,
-    #[comptime] adds: bool,
 ) {
-    let (runs, ahead, staging) =
-        comptime![(product.input.runs(), product.ahead(memory.unrolls), product.own_staging())];
-    let (tile, chunk) = comptime![(product.tile, product.chunk())];
-    let lane = thread() % LANES;
-    #[unroll]
-    for index in 0..comptime![product.parts.len()] {
-        let matrix = comptime![product.parts[index].matrix.clone()];
-        let (panels, side) = comptime![(matrix.layout.panels(), if product.is_gate() { index } else { 0 })];
-        // It wraps around for earlier parts' workgroups.
-        let panel = CUBE_POS_X as usize - comptime![product.first_group(index, LANES)];
-        if comptime![product.parts.len() == product.sides()].runtime() || panel < panels {
-            let first = (expert * panels + panel) * runs;
-            #[unroll]
-            for cell in 0..ahead {
-                let run = start + thread() / LANES + cell * SLICES;
-                if comptime![runs.is_multiple_of(ahead * SLICES)].runtime() || run < runs {
-                    let at = (start % chunk + thread() / LANES + cell * SLICES) * staging.stride;
-                    let (apart, sum) = comptime![(chunk.min(runs) * staging.stride, side * tile)];
-                    #[unroll]
-                    for half in 0..comptime![matrix.layout.fetches()] {
-                        let raw = raws.index_mut(2 * (side * ahead + cell) + half);
-                        if comptime![!adds] {
-                            matrix::fetch_half(memory, matrix.clone(), first + run, lane, half, raw);
-                        } else if comptime![matrix.layout.format.is_quantized()] {
-                            let own = Cell::unpack(memory, matrix.clone(), first + run, lane, &*raw);
-                            #[unroll]
-                            for row in 0..tile {
-                                let rounded = at + comptime![row * apart + staging.rounded.unwrap()];
-                                sums[sum + row] = add_cell(&own, matrix.clone(), staged, rounded, sums[sum + row]);
-                            }
-                        } else {
-                            let weights = matrix::expand_half(memory, matrix.clone(), first + run, lane, half, &*raw);
-                            #[unroll]
-                            for row in 0..tile {
-                                let floats = at + comptime![row * apart + half * HALF_RUN / 4];
-                                sums[sum + row] = add_floats(&weights, staged, floats, sums[sum + row]);
-                            }
-                        }
+    let runs = comptime![product.columns.div_ceil(RUN)];
+    let chunk_runs = MOST_THREADS / product.tile;
+    let mut rounded = Shared::<[Four]>::new_slice(ROUNDED * MOST_THREADS);
+    for chunk in range_stepped(0usize, runs, chunk_runs) {
+        if comptime![product.x_vectors.is_some()] {
+            let run = chunk + thread() % chunk_runs;
+            if run < runs {
+                let mut factor = factors[0];
+                #[unroll]
+                for row in 1..product.tile {
+                    factor = select(thread() / chunk_runs == row, factors[row], factor);
+                }
+                let row = CUBE_POS_Y as usize * product.tile + thread() / chunk_runs;
+                round_run(memory, product.clone(), row, run, factor, &mut rounded);
+            }
+            sync_cube();
+        }
+        #[unroll]
+        for index in 0..comptime![product.parts.len()] {
+            let matrix = comptime![product.parts[index].matrix.clone()];
+            let panels = comptime![matrix.layout.panels()];
+            let at = comptime![if product.is_gate() { index * product.tile } else { 0 }];
+            // It wraps around for earlier parts' workgroups.
+            let panel = CUBE_POS_X as usize - comptime![product.first_group(index, LANES)];
+            if panel < panels {
+                let first = (expert * panels + panel) * runs;
+                let end = (chunk + chunk_runs).min(runs);
+                if comptime![matrix.layout.format.is_quantized()] {
+                    add_cells(memory, matrix, product.tile, first, chunk, end, &rounded, sums, at);
+                } else {
+                    for run in range_stepped(chunk + thread() / LANES, end, SLICES) {
+                        add_floats(memory, product.clone(), matrix.clone(), first, run, factors, sums, at);
                     }
                 }
             }
-            if comptime![!adds && runs > ahead * SLICES] {
-                let batch = ahead * SLICES;
-                matrix::prefetch(
-                    memory,
-                    matrix.clone(),
-                    first + start + batch,
-                    batch,
-                    first + runs,
-                    thread(),
-                    MOST_THREADS,
+        }
+        sync_cube();
+    }
+}
+
+/// Takes the thread's slice of the runs from `chunk` to `end`, in a panel that starts at run `first`.
+#[cube]
+#[expect(clippy::too_many_arguments)]
+fn add_cells(
+    memory: &Memory,
+    #[comptime] matrix: Matrix,
+    #[comptime] tile: usize,
+    first: usize,
+    chunk: usize,
+    end: usize,
+    rounded: &Shared<[Four]>,
+    sums: &mut Array<f32>,
+    #[comptime] at: usize,
+) {
+    // A single row has too little arithmetic to hide a load behind, so several are under way at once.
+    let ahead = comptime![if tile == 1 { matrix.layout.runs.div_ceil(SLICES).min(4) } else { 1 }];
+    for start in range_stepped(chunk + thread() / LANES, end, ahead * SLICES) {
+        let mut cells = Sequence::<Cell>::new();
+        #[unroll]
+        for index in 0..ahead {
+            cells.push(Cell::read(
+                memory,
+                matrix.clone(),
+                first + (start + index * SLICES).min(end - 1),
+                thread() % LANES,
+            ));
+        }
+        #[unroll]
+        for index in 0..ahead {
+            let run = start + index * SLICES;
+            #[unroll]
+            for row in 0..tile {
+                let own = run.min(end - 1) - chunk + row * (MOST_THREADS / tile);
+                sums[at + row] = select(
+                    run < end,
+                    add_cell(cells.index(index), matrix.clone(), rounded, own, sums[at + row]),
+                    sums[at + row],
                 );
             }
         }
     }
 }
 
+/// Scales a run of an input row to bytes. A NaN shows in the scale.
 #[cube]
-fn add_cell(cell: &Cell, #[comptime] matrix: Matrix, rounded: &Shared<[Four]>, at: usize, sum: f32) -> f32 {
+fn round_run(
+    memory: &Memory,
+    #[comptime] product: Product,
+    row: usize,
+    run: usize,
+    factor: f32,
+    rounded: &mut Shared<[Four]>,
+) {
+    let start = row * product.x.width + CUBE_POS_Z as usize * comptime![product.input_stride()] + run * RUN;
+    let mut x = Array::<f32>::new(RUN);
+    let mut largest = 0u32;
+    #[unroll]
+    for quad in 0..8usize {
+        let four = memory.four(comptime![product.x_vectors.unwrap()], start / 4 + quad);
+        #[unroll]
+        for index in 0..4usize {
+            let value = normalized(
+                memory,
+                product.norm,
+                f32::reinterpret(four.extract(index)),
+                factor,
+                run * RUN + 4 * quad + index,
+            );
+            largest = largest.max(u32::reinterpret(value) & MAGNITUDE);
+            x[4 * quad + index] = value;
+        }
+    }
+    let size = f32::reinterpret(largest);
+    let inverse = select(size > 1e-30, 127.0 / size, 0.0f32);
+    let mut summary = Vector::<u32, Const<4>>::new(u32::reinterpret(size / 127.0));
+    #[unroll]
+    for half in 0..2usize {
+        let mut codes = Vector::<u32, Const<4>>::empty();
+        let mut sum = 0i32;
+        #[unroll]
+        for quad in 0..4usize {
+            let mut word = 0u32;
+            #[unroll]
+            for index in 0..4usize {
+                word |= to_code(x[16 * half + 4 * quad + index] * inverse, 8usize) << comptime![8 * index as u32];
+            }
+            codes.insert(quad, word);
+            sum = dp4a(i32::reinterpret(word), 0x0101_0101i32, sum);
+        }
+        rounded[ROUNDED * thread() + half] = codes;
+        summary.insert(half, u32::reinterpret(sum));
+    }
+    rounded[ROUNDED * thread() + 2] = summary;
+}
+
+#[cube]
+pub fn normalized(memory: &Memory, #[comptime] norm: Option<Norm>, x: f32, factor: f32, column: usize) -> f32 {
+    if comptime![norm.is_some()] { scaled(memory, comptime![norm.unwrap()], x, factor, column) } else { x }
+}
+
+#[cube]
+fn add_cell(cell: &Cell, #[comptime] matrix: Matrix, rounded: &Shared<[Four]>, run: usize, sum: f32) -> f32 {
     let coding = comptime![matrix.layout.coding()];
-    let summary = rounded[at + 2];
+    let summary = rounded[ROUNDED * run + 2];
     let mut products = 0i32;
     let mut offsets = 0i32;
     let mut dot = 0i32;
     let mut total = 0i32;
     #[unroll]
     for half in 0..2usize {
-        let codes = rounded[at + half];
+        let codes = rounded[ROUNDED * run + half];
         #[unroll]
         for quad in 0..4usize {
             dot = dp4a(i32::reinterpret(cell.levels[4 * half + quad]), i32::reinterpret(codes.extract(quad)), dot);
@@ -298,17 +299,34 @@ fn add_cell(cell: &Cell, #[comptime] matrix: Matrix, rounded: &Shared<[Four]>, a
 }
 
 #[cube]
-fn add_floats(weights: &Array<f32>, staged: &Shared<[Four]>, at: usize, start: f32) -> f32 {
-    let mut sum = start;
-    #[unroll]
-    for quad in 0..HALF_RUN / 4 {
-        let x = staged[at + quad];
+#[expect(clippy::too_many_arguments)]
+fn add_floats(
+    memory: &Memory,
+    #[comptime] product: Product,
+    #[comptime] matrix: Matrix,
+    first_run: usize,
+    run: usize,
+    factors: &Array<f32>,
+    sums: &mut Array<f32>,
+    #[comptime] at: usize,
+) {
+    let (vectors, each) = comptime![(matrix.layout.vectors, 4 / matrix.layout.format.block_bytes())];
+    let start = CUBE_POS_Z as usize * comptime![product.input_stride()];
+    for vector in run * vectors..((run + 1) * vectors).min(comptime![product.columns.div_ceil(4 * each)]) {
+        let four = read_vector(memory, matrix.clone(), first_run * vectors + vector, thread() % LANES);
         #[unroll]
-        for index in 0..4usize {
-            sum = fma(weights[4 * quad + index], f32::reinterpret(x.extract(index)), sum);
+        for index in 0..4 * each {
+            // Weights past the last column are zero.
+            let column = (vector * 4 * each + index).min(product.columns - 1);
+            let weight =
+                float_weight(matrix.layout.format, four.extract(index / each), comptime![(index % each) as u32]);
+            #[unroll]
+            for row in 0..product.tile {
+                let x = memory.float(product.x, CUBE_POS_Y as usize * product.tile + row, start + column);
+                sums[at + row] = fma(weight, normalized(memory, product.norm, x, factors[row], column), sums[at + row]);
+            }
         }
     }
-    sum
 }
 
 /// The threads of slice `n` get their lanes' totals of `sums[at + n]`.
@@ -329,19 +347,8 @@ fn across_slices(sums: &Array<f32>, #[comptime] at: usize, #[comptime] tile: usi
     total
 }
 
-/// The thread's column of the residual, or else zero. It is read early, so that nothing waits for it.
-#[cube]
-pub fn addend(memory: &Memory, #[comptime] product: Product, #[comptime] outputs: usize, member: usize) -> f32 {
-    if comptime![product.residual.is_some()] {
-        let residual = comptime![product.residual.unwrap()];
-        memory.float(residual, member, (CUBE_POS_X as usize * outputs + thread() % outputs).min(residual.width - 1))
-    } else {
-        0.0f32.runtime()
-    }
-}
-
 /// Finishes and writes the thread's column of a workgroup's `outputs`. `member` is a row's number times the experts that it
-/// uses, plus one of its choices. `second` is the product of a gate's second part, or the [`addend`].
+/// uses, plus one of its choices.
 #[cube]
 pub fn emit(
     memory: &mut Memory,
@@ -361,7 +368,7 @@ pub fn emit(
             let own = memory.biased(part.bias, expert, column, first);
             let y = match product.finish {
                 Finish::Separate => own,
-                Finish::Residual => own + second,
+                Finish::Residual => own + memory.float(comptime![product.residual.unwrap()], member, column),
                 Finish::Activate(activation) => activate(activation, own),
                 Finish::Gate(activation, other) => {
                     let mut up = memory.biased(comptime![product.parts[1].bias], expert, column, second);

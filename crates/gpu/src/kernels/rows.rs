@@ -77,34 +77,11 @@ pub enum Stage {
     },
 }
 
-impl Stages {
-    /// The workgroups among which a row is cut. That takes stages that all keep within heads, or within columns.
-    pub fn shares(&self) -> usize {
-        let (pieces, widths): (Vec<_>, Vec<_>) = self.stages.iter().map(Stage::pieces).unzip();
-        let most = widths.into_iter().max().unwrap_or(0).div_ceil(2 * MOST_THREADS);
-        (1..=most).rfind(|&shares| pieces.iter().all(|pieces| pieces.is_multiple_of(shares))).unwrap_or(1)
-    }
-}
-
-impl Stage {
-    /// The pieces of a row that need nothing of each other, and its width.
-    fn pieces(&self) -> (usize, usize) {
-        match self {
-            Self::Map { inputs, y, .. } if inputs.iter().all(|x| x.width == y.width) => (y.width, y.width),
-            Self::Norm { norm, y, .. } => (y.width / norm.weight.width, y.width),
-            Self::Rope { head_width: run, y, .. } | Self::Hadamard { run, y } => (y.width / run, y.width),
-            Self::Store { x, store, .. } => (store.shape.heads, x.width),
-            _ => (1, 0),
-        }
-    }
-}
-
 #[cube]
 pub fn run(memory: &mut Memory, #[comptime] all: Stages) {
     let row = CUBE_POS_X as usize;
     if row < memory.index(all.count, 0usize, 0usize) {
         let mut shared = Shared::<[f32]>::new_slice(MOST_THREADS);
-        memory.wait();
         #[unroll]
         for index in 0..comptime![all.stages.len()] {
             if comptime![index > 0 && all.needs_fences] {
@@ -112,32 +89,19 @@ pub fn run(memory: &mut Memory, #[comptime] all: Stages) {
             } else if comptime![index > 0] {
                 sync_cube();
             }
-            run_stage(memory, comptime![all.stages[index].clone()], comptime![all.shares()], row, &mut shared);
+            run_stage(memory, comptime![all.stages[index].clone()], row, &mut shared);
         }
     }
 }
 
 #[cube]
-fn run_stage(
-    memory: &mut Memory,
-    #[comptime] stage: Stage,
-    #[comptime] shares: usize,
-    row: usize,
-    shared: &mut Shared<[f32]>,
-) {
-    let share = row * shares + CUBE_POS_Y as usize;
+fn run_stage(memory: &mut Memory, #[comptime] stage: Stage, row: usize, shared: &mut Shared<[f32]>) {
     match stage {
         Stage::Embed { table, entries, y } => {
             let entry = memory.index(entries, row, 0usize);
             matrix::copy_row(memory, table, entry, y, row);
         }
-        Stage::Map { expr, inputs, y } => map(
-            memory,
-            expr,
-            comptime![inputs.iter().map(|x| x.cut(shares)).collect::<Vec<_>>()],
-            comptime![y.cut(shares)],
-            share,
-        ),
+        Stage::Map { expr, inputs, y } => map(memory, expr, inputs, y, row),
         Stage::Gather { x, sources, y } => {
             let source = memory.index(sources, row, 0usize);
             for column in range_stepped(thread(), y.width, MOST_THREADS) {
@@ -152,14 +116,11 @@ fn run_stage(
                 memory.set_word(y, row, column, word);
             }
         }
-        Stage::Norm { x, norm, y } => {
-            normalize(memory, comptime![x.cut(shares)], norm, comptime![y.cut(shares)], share, shared)
-        }
+        Stage::Norm { x, norm, y } => normalize(memory, x, norm, y, row, shared),
         Stage::Rope { turns, head_width, stride, distance, y } => {
             let pairs = turns.width / 2;
-            for index in range_stepped(thread(), y.width / shares / head_width * pairs, MOST_THREADS) {
-                let column =
-                    CUBE_POS_Y as usize * (y.width / shares) + index / pairs * head_width + index % pairs * stride;
+            for index in range_stepped(thread(), y.width / head_width * pairs, MOST_THREADS) {
+                let column = index / pairs * head_width + index % pairs * stride;
                 let cos = memory.float(turns, row, index % pairs * 2);
                 let sin = memory.float(turns, row, index % pairs * 2 + 1);
                 let a = memory.float(y, row, column);
@@ -168,7 +129,7 @@ fn run_stage(
                 memory.set(y, row, column + distance, b * cos + a * sin);
             }
         }
-        Stage::Hadamard { run, y } => hadamard(memory, run, comptime![y.cut(shares)], share),
+        Stage::Hadamard { run, y } => hadamard(memory, run, y, row),
         Stage::Route(own) => route::choose(memory, own, row),
         Stage::Combine { x, route, y } => {
             let used = route.width / 2;
@@ -184,7 +145,7 @@ fn run_stage(
                 memory.set(y, row, column, sum);
             }
         }
-        Stage::Store { x, places, store } => cache::write(memory, x, places, store, shares, row),
+        Stage::Store { x, places, store } => cache::write(memory, x, places, store, row),
     }
 }
 

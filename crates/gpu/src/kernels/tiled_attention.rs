@@ -83,7 +83,6 @@ pub fn attend(memory: &mut Memory, #[comptime] tiled: TiledAttention) {
         let queries = load_queries(memory, tiled, row, &mut factors);
         let sums = units::sums(comptime![Some(units)], comptime![tiled.value_slab() / units.shape[1]]);
 
-        let seen = (memory.index(op.places, row, FIRST_SEEN), end_seen(memory, op, row));
         let first = memory.index(op.places, first_row, FIRST_SEEN);
         let end = end_seen(memory, op, last_row);
         let mut most = f32::new(comptime![f32::MIN]);
@@ -98,13 +97,13 @@ pub fn attend(memory: &mut Memory, #[comptime] tiled: TiledAttention) {
                 if pass == 0 {
                     for index in 0..comptime![PAGE_TOKENS / tiled.team()] {
                         let at = index * comptime![tiled.team()] + thread() / ROWS;
-                        if start + at >= seen.0 && start + at < seen.1 {
+                        if is_seen(memory, op, row, start + at) {
                             most = most.max(results[at * ROWS + thread() % ROWS] * op.scale);
                         }
                     }
                 } else {
+                    total += weigh(memory, tiled, row, start, most, &results, &mut factors);
                     load_values(memory, tiled, page, first.max(start) - start, end - start, &mut factors);
-                    total += weigh(tiled, seen, start, most, &results, &mut factors);
                     sync_cube();
                     add_values(tiled, &factors, &sums);
                 }
@@ -139,6 +138,11 @@ pub fn attend(memory: &mut Memory, #[comptime] tiled: TiledAttention) {
             }
         }
     }
+}
+
+#[cube]
+fn is_seen(memory: &Memory, #[comptime] op: Attention, row: usize, position: usize) -> bool {
+    position >= memory.index(op.places, row, FIRST_SEEN) && position < end_seen(memory, op, row)
 }
 
 #[cube]
@@ -190,7 +194,7 @@ fn load_queries(
                 let column = CUBE_POS_X as usize * key_width + 8 * vector + (slab * SLAB + index);
                 numbers[index] = in_range(memory.float(tiled.op.queries, row, column));
             }
-            factors[thread() % ROWS * WIDE + vector] = units::pack(&numbers, 0usize, 1usize);
+            factors[thread() % ROWS * WIDE + vector] = units::pack(&numbers, 0usize);
         }
         sync_cube();
         #[unroll]
@@ -207,8 +211,16 @@ fn load_queries(
 }
 
 #[cube]
-fn entry(#[comptime] op: Attention, #[comptime] store: Store, page: usize, position: usize) -> usize {
-    cache::entry(store.shape, page, CUBE_POS_X as usize / comptime![op.group()], position)
+fn number(
+    memory: &Memory,
+    #[comptime] op: Attention,
+    #[comptime] store: Store,
+    page: usize,
+    position: usize,
+    column: usize,
+) -> f32 {
+    let entry = cache::entry(store.shape, page, CUBE_POS_X as usize / comptime![op.group()], position);
+    cache::read(memory, store, entry, column / comptime![store.shape.each()], column % comptime![store.shape.each()])
 }
 
 /// Leaves the products of the queries with a page's keys in `results`.
@@ -228,19 +240,16 @@ fn score(
     for slab in 0..comptime![op.keys.shape.width.div_ceil(SLAB)] {
         let position = thread() % PAGE_TOKENS;
         sync_cube();
-        let (vectors, apart, each) =
-            comptime![(tiled.key_slab(slab) / 8, tiled.threads() / PAGE_TOKENS, op.keys.shape.each())];
-        #[unroll]
-        for turn in 0..comptime![vectors.div_ceil(apart)] {
-            let vector = (thread() / PAGE_TOKENS + turn * apart).min(vectors - 1);
+        for vector in range_stepped(
+            thread() / PAGE_TOKENS,
+            comptime![tiled.key_slab(slab) / 8],
+            comptime![tiled.threads() / PAGE_TOKENS],
+        ) {
             #[unroll]
-            for own in 0..8 / each {
-                let word = (vector + slab * SLAB / 8) * (8 / each) + own;
-                cache::read_word(memory, op.keys, entry(op, op.keys, page, position), word, &mut numbers, own * each);
+            for index in 0..8usize {
+                numbers[index] = number(memory, op, op.keys, page, position, 8 * vector + (slab * SLAB + index));
             }
-            if thread() / PAGE_TOKENS + turn * apart < vectors {
-                factors[position * WIDE + vector] = units::pack(&numbers, 0usize, 1usize);
-            }
+            factors[position * WIDE + vector] = units::pack(&numbers, 0usize);
         }
         sync_cube();
         #[unroll]
@@ -268,8 +277,9 @@ fn score(
 /// Turns the thread's scores into weights, and returns their sum.
 #[cube]
 fn weigh(
+    memory: &Memory,
     #[comptime] tiled: TiledAttention,
-    seen: (usize, usize),
+    row: usize,
     start: usize,
     most: f32,
     results: &Shared<[f32]>,
@@ -281,16 +291,15 @@ fn weigh(
         #[unroll]
         for index in 0..8usize {
             let weight = (results[(8 * vector + index) * ROWS + thread() % ROWS] * tiled.op.scale - most).exp();
-            let position = start + 8 * vector + index;
-            numbers[index] = select(position >= seen.0 && position < seen.1, weight, 0.0f32);
+            numbers[index] = select(is_seen(memory, tiled.op, row, start + 8 * vector + index), weight, 0.0f32);
             total += numbers[index];
         }
-        factors[WEIGHTS + thread() % ROWS * NARROW + vector] = units::pack(&numbers, 0usize, 1usize);
+        factors[WEIGHTS + thread() % ROWS * NARROW + vector] = units::pack(&numbers, 0usize);
     }
     total
 }
 
-/// Those outside `from..to` of the page may be anything, so they repeat one within it.
+/// Those outside `from..to` of the page are zero, since they may be anything.
 #[cube]
 fn load_values(
     memory: &Memory,
@@ -300,31 +309,16 @@ fn load_values(
     to: usize,
     factors: &mut Shared<[Four]>,
 ) {
-    let (op, each) = comptime![(tiled.op, tiled.op.values.shape.each())];
-    let (words, threads) = comptime![(tiled.value_slab() / each, tiled.threads())];
-    let mut numbers = Array::<f32>::new(8 * each);
-    #[unroll]
-    for turn in 0..comptime![(words * PAGE_TOKENS / 8).div_ceil(threads)] {
-        let task = thread() + turn * threads;
-        if comptime![(turn + 1) * threads <= words * PAGE_TOKENS / 8].runtime() || task < words * PAGE_TOKENS / 8 {
-            #[unroll]
-            for index in 0..8usize {
-                let own = entry(op, op.values, page, (task / words * 8 + index).max(from).min(to - 1));
-                cache::read_word(
-                    memory,
-                    op.values,
-                    own,
-                    CUBE_POS_Z as usize * words + task % words,
-                    &mut numbers,
-                    index * each,
-                );
-            }
-            #[unroll]
-            for column in 0..each {
-                factors[VALUES + (task % words * each + column) * NARROW + task / words] =
-                    units::pack(&numbers, column, each);
-            }
+    let (op, slab) = comptime![(tiled.op, tiled.value_slab())];
+    let mut numbers = Array::<f32>::new(8usize);
+    for task in range_stepped(thread(), slab * PAGE_TOKENS / 8, comptime![tiled.threads()]) {
+        #[unroll]
+        for index in 0..8usize {
+            let position = task / slab * 8 + index;
+            let value = number(memory, op, op.values, page, position, CUBE_POS_Z as usize * slab + task % slab);
+            numbers[index] = select(position >= from && position < to, value, 0.0f32);
         }
+        factors[VALUES + task % slab * NARROW + task / slab] = units::pack(&numbers, 0usize);
     }
 }
 

@@ -1,6 +1,6 @@
-//! Products of many rows. A workgroup takes a tile of rows and [`COLUMNS`] columns of the output, a *step* of runs at a time.
+//! Products of many rows. A workgroup takes a tile of rows and [`COLUMNS`] columns of the output, one run at a time.
 //!
-//! It expands the step's weights into shared memory, where all formats look alike. Matrix units take them as `f16` and add in
+//! It expands the run's weights into shared memory, where all formats look alike. Matrix units take them as `f16` and add in
 //! `f32`. Without such units, all is `f32`. A row's bits depend on no other row.
 
 use cubecl_core as cubecl;
@@ -9,43 +9,40 @@ use cubecl_core::prelude::*;
 use half::f16;
 use vicugna_formats::RUN;
 
-use super::inputs::{Input, staged_factor};
 use super::matrix::{self, LANES, MOST_RAW_WORDS};
 use super::memory::{Four, thread};
-use super::product::{Product, addend, emit, input_of};
-use super::units::{self, MatrixUnits, SWIZZLE, plane_number};
+use super::norm::inverse_size;
+use super::numbers::{MAGNITUDE, to_halves};
+use super::product::{Product, emit, normalized};
+use super::units::{self, MatrixUnits, plane_number};
 use super::{MOST_THREADS, Memory, View};
 
-/// Two threads fetch each column's step.
+/// Two threads fetch each column's run, and each row's.
 const COLUMNS: usize = MOST_THREADS / 2;
-/// Between the rows of results in shared memory, which it spreads over the banks.
-const RESULTS: usize = COLUMNS + 8;
 const LEAST_ROWS: usize = 32;
 /// The threads that share a row of the tile, where there are no matrix units.
 const ABREAST: usize = 16;
-/// How many steps ahead weights are called into the cache, and how many at once.
-const HINTED: usize = 4;
+/// A row's largest number is scaled to this, so that `f16` holds it and the small ones too.
+const LARGEST_INPUT: f32 = 16384.0;
 
 #[derive(Clone, Debug)]
 pub struct Tiles {
     /// It takes the rows from its `count` on.
     pub product: Product,
     pub end: View,
+    /// A row for each input: its runs as the tiles take them, and a vector that starts with its scale.
+    pub inputs: View,
+    /// The argument that has them as vectors.
+    pub input_vectors: usize,
     /// With a route: how many members each expert has, and then a list of them for each, with room for all rows.
     /// A *member* is a row's number times the experts that it uses, plus one of its choices.
     pub lists: Option<View>,
     pub units: Option<MatrixUnits>,
-    /// They replace `units` if there are enough rows.
-    pub async_units: Option<MatrixUnits>,
 }
 
-fn run_vectors(units: Option<MatrixUnits>) -> usize {
+/// The vectors in a run of a row.
+pub fn run_vectors(units: Option<MatrixUnits>) -> usize {
     if units.is_some() { RUN / 8 } else { RUN / 4 }
-}
-
-/// Of a staged input, which has whole steps of either size.
-pub fn row_vectors(input: Input, units: Option<MatrixUnits>) -> usize {
-    input.runs().next_multiple_of(2) * run_vectors(units)
 }
 
 impl Tiles {
@@ -56,9 +53,6 @@ impl Tiles {
             _ if self.units.is_some() => 128,
             _ => 64,
         };
-        if rows > LEAST_ROWS && self.async_units.is_some() {
-            self.units = self.async_units;
-        }
     }
 
     pub fn groups(&self) -> usize {
@@ -70,33 +64,15 @@ impl Tiles {
         COLUMNS >> usize::from(self.product.is_gate())
     }
 
-    fn is_async(&self) -> bool {
-        self.units.is_some() && self.units == self.async_units
-    }
-
-    fn step_runs(&self) -> usize {
-        if self.is_async() { 2 } else { 1 }
-    }
-
-    /// The vectors of a *line*: one step of a column's weights, or of an input.
-    fn line(&self) -> usize {
-        self.step_runs() * run_vectors(self.units)
-    }
-
-    /// Between lines in shared memory. It is odd, which spreads them over the banks, unless they are swizzled.
+    /// Between rows in shared memory. It is odd, which spreads them over the banks.
     fn stride(&self) -> usize {
-        self.line() + usize::from(!self.is_async())
-    }
-
-    /// The steps that shared memory has room for. Asynchronous units read the last ones while the next is written.
-    fn buffers(&self) -> usize {
-        if self.is_async() { 2 } else { 1 }
+        run_vectors(self.units) + 1
     }
 
     /// The rows in a *band*, and the bands that different threads work on at once.
     fn bands(&self) -> [usize; 2] {
-        let Some(MatrixUnits { plane, shape: [rows, columns, _] }) = self.units else { return [8, 2] };
-        [rows, (MOST_THREADS / plane / (COLUMNS / columns).min(4)).min(self.product.tile / rows)]
+        let Some(MatrixUnits { plane, shape: [rows, ..] }) = self.units else { return [8, 2] };
+        [rows, (MOST_THREADS / plane / 4).min(self.product.tile / rows)]
     }
 
     /// The bands of each thread.
@@ -109,6 +85,62 @@ impl Tiles {
         let across = self.units.map_or(ABREAST, |units| units.shape[1] * MOST_THREADS / units.plane / self.bands()[1]);
         COLUMNS / across
     }
+}
+
+/// Normalises an input, and stores it as the tiles take it. A NaN shows in the scale.
+#[cube]
+pub fn prepare(memory: &mut Memory, #[comptime] tiles: Tiles) {
+    let product = comptime![tiles.product.clone()];
+    let row = memory.index(product.count, 0usize, 0usize) + CUBE_POS_X as usize;
+    if row < memory.index(tiles.end, 0usize, 0usize) {
+        let mut shared = Shared::<[f32]>::new_slice(MOST_THREADS);
+        let mut factor = 1.0f32;
+        if let Some(norm) = product.norm {
+            factor = inverse_size(memory, product.x, norm, row, 0usize, 0.0f32, &mut shared);
+        }
+        let own = row * comptime![product.inputs()] + CUBE_POS_Y as usize;
+        let words = comptime![tiles.inputs.width - 4];
+        let mut scale = 1.0f32;
+        if comptime![tiles.units.is_some()] {
+            let mut largest = 0u32;
+            for column in range_stepped(thread(), product.columns, MOST_THREADS) {
+                largest =
+                    largest.max(u32::reinterpret(input(memory, product.clone(), row, column, factor)) & MAGNITUDE);
+            }
+            shared[thread()] = f32::reinterpret(largest);
+            sync_cube();
+            for other in 0..MOST_THREADS {
+                largest = largest.max(u32::reinterpret(shared[other]));
+            }
+            let size = f32::reinterpret(largest);
+            let inverse = select(size > 1e-30, LARGEST_INPUT / size, 0.0f32);
+            scale = size / LARGEST_INPUT;
+            for word in range_stepped(thread(), words, MOST_THREADS) {
+                let low = input(memory, product.clone(), row, 2 * word, factor) * inverse;
+                let high = input(memory, product.clone(), row, 2 * word + 1, factor) * inverse;
+                memory.set_word(tiles.inputs, own, word, to_halves(low, high));
+            }
+        } else {
+            for column in range_stepped(thread(), words, MOST_THREADS) {
+                let value = input(memory, product.clone(), row, column, factor);
+                memory.set(tiles.inputs, own, column, value);
+            }
+        }
+        if thread() == 0 {
+            memory.set(tiles.inputs, own, words, scale);
+        }
+    }
+}
+
+/// Zero past the last column.
+#[cube]
+fn input(memory: &Memory, #[comptime] product: Product, row: usize, column: usize, factor: f32) -> f32 {
+    let mut value = 0.0f32;
+    if column < product.columns {
+        let x = memory.float(product.x, row, CUBE_POS_Y as usize * product.columns + column);
+        value = normalized(memory, product.norm, x, factor, column);
+    }
+    value
 }
 
 /// Lists the members of one expert.
@@ -153,36 +185,30 @@ pub fn group(memory: &mut Memory, #[comptime] tiles: Tiles) {
     }
 }
 
-/// The members of the workgroup's expert.
-#[derive(CubeType)]
-struct Members {
-    /// Of their list, or else their first row.
-    start: usize,
-    count: usize,
+#[cube]
+fn members(memory: &Memory, #[comptime] tiles: Tiles) -> usize {
+    if comptime![tiles.lists.is_some()] {
+        memory.index(comptime![tiles.lists.unwrap()], 0usize, CUBE_POS_Z as usize)
+    } else {
+        memory.index(tiles.end, 0usize, 0usize) - memory.index(tiles.product.count, 0usize, 0usize)
+    }
 }
 
 #[cube]
-impl Members {
-    fn new(memory: &Memory, #[comptime] tiles: Tiles) -> Members {
-        let end = memory.index(tiles.end, 0usize, 0usize);
-        let mut start = memory.index(tiles.product.count, 0usize, 0usize);
-        let mut count = end - start;
-        if let Some(lists) = tiles.lists {
-            start = comptime![tiles.product.experts.unwrap().all] + CUBE_POS_Z as usize * end;
-            count = memory.index(lists, 0usize, CUBE_POS_Z as usize);
-        }
-        Members { start, count }
+fn member(memory: &Memory, #[comptime] tiles: Tiles, index: usize) -> usize {
+    let expert = CUBE_POS_Z as usize;
+    if comptime![tiles.lists.is_some()] {
+        let list = comptime![tiles.product.experts.unwrap().all] + expert * memory.index(tiles.end, 0usize, 0usize);
+        memory.index(comptime![tiles.lists.unwrap()], 0usize, list + index)
+    } else {
+        (memory.index(tiles.product.count, 0usize, 0usize) + index) * comptime![tiles.product.used()] + expert
     }
+}
 
-    /// The last stands in for those past it.
-    fn get(&self, memory: &Memory, #[comptime] tiles: Tiles, index: usize) -> usize {
-        let at = self.start + index.min(self.count - 1);
-        if comptime![tiles.lists.is_some()] {
-            memory.index(comptime![tiles.lists.unwrap()], 0usize, at)
-        } else {
-            at * comptime![tiles.product.used()] + CUBE_POS_Z as usize
-        }
-    }
+/// Where a member's input starts, in vectors.
+#[cube]
+fn input_of(#[comptime] tiles: Tiles, member: usize) -> usize {
+    member / comptime![tiles.product.used() / tiles.product.inputs()] * comptime![tiles.inputs.width / 4]
 }
 
 /// A thread's share of the tile's results: in `plain`, or else in `matrices`.
@@ -194,142 +220,88 @@ struct Sums {
 
 #[cube]
 pub fn multiply(memory: &mut Memory, #[comptime] tiles: Tiles) {
-    let (tile, input, line) = comptime![(tiles.product.tile, tiles.product.input, tiles.line())];
-    let (steps, loads) = comptime![(input.runs().div_ceil(tiles.step_runs()), (tile * line).div_ceil(MOST_THREADS))];
-    let (buffers, size) = comptime![(tiles.buffers(), (COLUMNS + tile) * tiles.stride())];
+    let (tile, runs) = comptime![(tiles.product.tile, tiles.product.columns.div_ceil(RUN))];
+    let (stride, vectors) = comptime![(tiles.stride(), run_vectors(tiles.units) / 2)];
     let first = CUBE_POS_Y as usize * tile;
-    let members = Members::new(memory, tiles.clone());
-    if first < members.count {
-        // Each buffer has the weights' lines, and then the inputs'.
-        let alignment = comptime![if tiles.is_async() { SWIZZLE * SWIZZLE * 16 } else { 16 }];
-        let mut shared = Shared::<[Four]>::new_aligned_slice(buffers * size, alignment);
+    let count = members(memory, tiles.clone());
+    if first < count {
+        // The weights' rows, and then the inputs'.
+        let mut shared = Shared::<[Four]>::new_slice((COLUMNS + tile) * stride);
         let mut sums = Sums::new(tiles.clone());
-        let mut sources = Array::<usize>::new(loads);
-        #[unroll]
-        for load in 0..loads {
-            let member = members.get(memory, tiles.clone(), first + thread() / line + load * (MOST_THREADS / line));
-            sources[load] =
-                input_of(comptime![tiles.product.clone()], member) * (input.staged.width / 4) + thread() % line;
-        }
-        let mut raws = Sequence::<Array<u32>>::new();
-        #[unroll]
-        for _ in 0..4usize {
-            raws.push(Array::<u32>::new(MOST_RAW_WORDS));
-        }
-        let mut x = Array::<Four>::new(loads);
-        // A step's weights are fetched in one turn, expanded in the next and multiplied in a third.
-        each_weight(memory, tiles.clone(), 0usize, &mut raws, &mut shared, 0usize, false);
-        for step in 0..steps + 1 {
-            let own = step.min(steps - 1);
-            #[unroll]
-            for index in 0..2 * MOST_RAW_WORDS {
-                let word = raws.index(index / MOST_RAW_WORDS)[index % MOST_RAW_WORDS];
-                raws.index_mut(2 + index / MOST_RAW_WORDS)[index % MOST_RAW_WORDS] = word;
-            }
-            #[unroll]
-            for load in 0..loads {
-                x[load] = memory.four(input.staged_vectors, sources[load] + own * line);
-            }
-            each_weight(memory, tiles.clone(), (step + 1).min(steps - 1), &mut raws, &mut shared, 0usize, false);
-            if step > 0 {
-                sums.add(tiles.clone(), &shared, (step - 1) % buffers * size);
-            }
-            if comptime![buffers == 1] {
-                sync_cube();
-            }
-            let buffer = step % buffers * size;
-            each_weight(memory, tiles.clone(), own, &mut raws, &mut shared, buffer, true);
-            #[unroll]
-            for load in 0..loads {
-                let row = thread() / line + load * (MOST_THREADS / line);
-                if comptime![tile * line >= MOST_THREADS].runtime() || row < tile {
-                    shared[buffer + place(tiles.clone(), COLUMNS + row, thread() % line)] = x[load];
+        let line = thread() % COLUMNS;
+        let half = thread() / COLUMNS;
+        let source = input_of(tiles.clone(), member(memory, tiles.clone(), (first + line).min(count - 1)));
+        let mut raw = Array::<u32>::new(MOST_RAW_WORDS);
+        let mut x = Array::<Four>::new(vectors);
+        // A run is on its way from memory while the one before it is multiplied.
+        for run in 0..runs + 1 {
+            if run < runs {
+                each_weight(memory, tiles.clone(), run, &mut raw, &mut shared, false);
+                #[unroll]
+                for vector in 0..vectors {
+                    x[vector] = memory.four(tiles.input_vectors, source + (2 * run + half) * vectors + vector);
                 }
             }
-            if comptime![tiles.is_async()] {
-                units::publish();
-                units::wait(comptime![buffers - 2]);
+            if run > 0 {
+                sums.add(tiles.clone(), &shared);
+            }
+            sync_cube();
+            if run < runs {
+                each_weight(memory, tiles.clone(), run, &mut raw, &mut shared, true);
+                if line < tile {
+                    #[unroll]
+                    for vector in 0..vectors {
+                        shared[(COLUMNS + line) * stride + half * vectors + vector] = x[vector];
+                    }
+                }
             }
             sync_cube();
         }
-        if comptime![tiles.is_async()] {
-            units::wait(0usize);
-            sync_cube();
-        }
-        finish(memory, tiles, &sums, first, &members);
+        finish(memory, tiles, &sums, first, count);
     }
 }
 
-/// Where a line's vector lies in a buffer.
-#[cube]
-fn place(#[comptime] tiles: Tiles, line: usize, vector: usize) -> usize {
-    line * comptime![tiles.stride()] + if comptime![tiles.is_async()] { vector ^ (line % SWIZZLE) } else { vector }
-}
-
-/// Fetches the thread's half of a line into the first two of `raws`, or else expands the other two into a buffer.
+/// Fetches the thread's half of a cell, or else expands what was fetched.
 #[cube]
 fn each_weight(
     memory: &Memory,
     #[comptime] tiles: Tiles,
-    step: usize,
-    raws: &mut Sequence<Array<u32>>,
+    run: usize,
+    raw: &mut Array<u32>,
     shared: &mut Shared<[Four]>,
-    buffer: usize,
     #[comptime] expands: bool,
 ) {
-    let (outputs, halves, vectors) = comptime![(tiles.outputs(), tiles.step_runs(), run_vectors(tiles.units) / 2)];
+    let (outputs, vectors) = comptime![(tiles.outputs(), run_vectors(tiles.units) / 2)];
     let line = thread() % COLUMNS;
+    let half = thread() / COLUMNS;
     #[unroll]
     for index in 0..comptime![tiles.product.parts.len()] {
         let matrix = comptime![tiles.product.parts[index].matrix.clone()];
-        let (runs, fetches) = comptime![(matrix.layout.runs, matrix.layout.fetches())];
         let group = CUBE_POS_X as usize - comptime![tiles.product.first_group(index, outputs)];
-        let is_own = if comptime![tiles.product.is_gate()] {
-            line / outputs == index
-        } else {
-            comptime![tiles.product.parts.len() == 1].runtime()
-                || group < comptime![matrix.layout.rows.div_ceil(outputs)]
-        };
-        if is_own {
+        let side = comptime![if tiles.product.is_gate() { index } else { 0 }];
+        if group < comptime![matrix.layout.rows.div_ceil(outputs)] && line / outputs == side {
             let row = (group * outputs + line % outputs).min(matrix.layout.rows - 1);
-            let panel = (CUBE_POS_Z as usize * comptime![matrix.layout.panels()] + row / LANES) * runs;
-            // The inputs past the last run are zeros.
-            let run = (step * halves + thread() / COLUMNS * halves / 2).min(runs - 1);
-            #[unroll]
-            for own in 0..halves {
-                let half = if comptime![halves == 2] { own.runtime() } else { thread() / COLUMNS };
-                if comptime![expands] {
-                    let raw = raws.index(2 + own % fetches);
-                    let weights = matrix::expand_half(memory, matrix.clone(), panel + run, row % LANES, half, raw);
-                    #[unroll]
-                    for vector in 0..vectors {
-                        let at =
-                            place(tiles.clone(), line, thread() / COLUMNS * halves * vectors + own * vectors + vector);
-                        shared[buffer + at] = vector_of(tiles.units, &weights, vector);
+            let cell =
+                (CUBE_POS_Z as usize * comptime![matrix.layout.panels()] + row / LANES) * matrix.layout.runs + run;
+            if comptime![!expands] {
+                matrix::fetch_half(memory, matrix, cell, row % LANES, half, raw);
+            } else {
+                let weights = matrix::expand_half(memory, matrix, cell, row % LANES, half, &*raw);
+                #[unroll]
+                for vector in 0..vectors {
+                    let mut four = Vector::<u32, Const<4>>::empty();
+                    if comptime![tiles.units.is_some()] {
+                        four = units::pack(&weights, 8 * vector);
+                    } else {
+                        #[unroll]
+                        for word in 0..4usize {
+                            four.insert(word, u32::reinterpret(weights[4 * vector + word]));
+                        }
                     }
-                } else if comptime![own < fetches] {
-                    matrix::fetch_half(memory, matrix.clone(), panel + run, row % LANES, half, raws.index_mut(own));
+                    shared[line * comptime![tiles.stride()] + half * vectors + vector] = four;
                 }
             }
-            if comptime![!expands && memory.overlaps].runtime() && step.is_multiple_of(HINTED) {
-                let (next, own) = (panel + (step + HINTED) * halves, thread() / COLUMNS * LANES + line % LANES);
-                matrix::prefetch(memory, matrix, next, HINTED * halves, panel + runs, own, 2 * LANES);
-            }
         }
-    }
-}
-
-#[cube]
-fn vector_of(#[comptime] units: Option<MatrixUnits>, weights: &Array<f32>, #[comptime] vector: usize) -> Four {
-    if comptime![units.is_some()] {
-        units::pack(weights, 8 * vector, 1usize)
-    } else {
-        let mut four = Vector::<u32, Const<4>>::empty();
-        #[unroll]
-        for word in 0..4usize {
-            four.insert(word, u32::reinterpret(weights[4 * vector + word]));
-        }
-        four
     }
 }
 
@@ -346,37 +318,31 @@ impl Sums {
         Sums { plain, matrices }
     }
 
-    fn add(&mut self, #[comptime] tiles: Tiles, shared: &Shared<[Four]>, buffer: usize) {
+    fn add(&mut self, #[comptime] tiles: Tiles, shared: &Shared<[Four]>) {
         let (stride, turns, pieces) = comptime![(tiles.stride(), tiles.turns(), tiles.pieces())];
         let (band, down) = comptime![(tiles.bands()[0], tiles.bands()[1])];
         if comptime![tiles.units.is_some()] {
             let units = comptime![tiles.units.unwrap()];
             let (width, depth) = comptime![(units.shape[1], units.shape[2])];
             let plane = plane_number(units);
-            if comptime![tiles.is_async()] {
-                units::begin();
-            }
             #[unroll]
-            for step in 0..comptime![tiles.step_runs() * RUN / depth] {
+            for step in 0..RUN / depth {
                 let mut weights = Sequence::<cmma::Matrix<f16>>::new();
                 #[unroll]
                 for piece in 0..pieces {
                     let at = (plane / down * pieces + piece) * width * stride + step * depth / 8;
-                    weights.push(units::right(units, shared, buffer + at, stride));
+                    weights.push(units::right(units, shared, at, stride));
                 }
                 #[unroll]
                 for turn in 0..turns {
                     let at = (COLUMNS + (turn * down + plane % down) * band) * stride + step * depth / 8;
-                    let x = units::left(units, shared, buffer + at, stride);
+                    let x = units::left(units, shared, at, stride);
                     #[unroll]
                     for piece in 0..pieces {
                         let sum = self.matrices.index(turn * pieces + piece);
                         cmma::execute(&x, weights.index(piece), sum, sum);
                     }
                 }
-            }
-            if comptime![tiles.is_async()] {
-                units::commit();
             }
         } else {
             for vector in 0..RUN / 4 {
@@ -410,10 +376,10 @@ impl Sums {
                 let at = (plane_number(units) / down * pieces + piece) * comptime![units.shape[1]];
                 if plane_number(units) % down == own {
                     let sum = self.matrices.index(turn * pieces + piece);
-                    cmma::store(&mut results[at..at + 1], sum, comptime![RESULTS as u32], MatrixLayout::RowMajor);
+                    cmma::store(&mut results[at..at + 1], sum, comptime![COLUMNS as u32], MatrixLayout::RowMajor);
                 }
             } else if thread() / ABREAST / band == own {
-                results[thread() / ABREAST % band * RESULTS + piece * ABREAST + thread() % ABREAST] =
+                results[thread() / ABREAST % band * COLUMNS + piece * ABREAST + thread() % ABREAST] =
                     self.plain[turn * pieces + piece];
             }
         }
@@ -422,40 +388,23 @@ impl Sums {
 
 /// Bands pass through shared memory in turn, which brings a gate's two parts together.
 #[cube]
-fn finish(memory: &mut Memory, #[comptime] tiles: Tiles, sums: &Sums, first: usize, members: &Members) {
+fn finish(memory: &mut Memory, #[comptime] tiles: Tiles, sums: &Sums, first: usize, count: usize) {
     let (outputs, band, down) = comptime![(tiles.outputs(), tiles.bands()[0], tiles.bands()[1])];
-    let (product, apart) = comptime![(tiles.product.clone(), MOST_THREADS / outputs)];
-    // All of a batch's loads come before its stores, and so are under way at once.
-    let batch = comptime![if memory.unrolls { (band / apart).min(16) } else { 1 }];
-    let mut results = Shared::<[f32]>::new_aligned_slice(band * RESULTS, 32usize);
-    let mut own_members = Array::<usize>::new(batch);
-    let mut loaded = Array::<f32>::new(2 * batch);
+    let mut results = Shared::<[f32]>::new_slice(band * COLUMNS);
     #[unroll]
     for turn in 0..comptime![tiles.turns()] {
         for own in 0..down {
             sums.show(tiles.clone(), turn, own, &mut results);
             sync_cube();
             let start = first + (turn * down + own) * band;
-            for row in range_stepped(thread() / outputs, band, batch * apart) {
-                #[unroll]
-                for index in 0..batch {
-                    let member = members.get(memory, tiles.clone(), start + row + index * apart);
-                    own_members[index] = member;
-                    loaded[2 * index] = staged_factor(memory, product.input, input_of(product.clone(), member));
-                    loaded[2 * index + 1] = addend(memory, product.clone(), outputs, member);
-                }
-                #[unroll]
-                for index in 0..batch {
-                    let at = (row + index * apart) * RESULTS + thread() % outputs;
-                    let mut second = loaded[2 * index + 1];
-                    if comptime![product.is_gate()] {
-                        second = results[at + outputs] * loaded[2 * index];
-                    }
-                    if start + row + index * apart < members.count {
-                        let value = results[at] * loaded[2 * index];
-                        emit(memory, product.clone(), outputs, own_members[index], CUBE_POS_Z as usize, value, second);
-                    }
-                }
+            for index in range_stepped(start + thread() / outputs, (start + band).min(count), MOST_THREADS / outputs) {
+                let member = member(memory, tiles.clone(), index);
+                let last = input_of(tiles.clone(), member) + comptime![tiles.inputs.width / 4 - 1];
+                let scale = f32::reinterpret(memory.four(tiles.input_vectors, last).extract(0usize));
+                let at = (index - start) * COLUMNS + thread() % outputs;
+                let gate = results[at] * scale;
+                let up = results[at + (COLUMNS - outputs)] * scale;
+                emit(memory, comptime![tiles.product.clone()], outputs, member, CUBE_POS_Z as usize, gate, up);
             }
             sync_cube();
         }

@@ -8,9 +8,6 @@ use half::f16;
 use super::memory::{Four, thread};
 use super::numbers::to_halves;
 
-/// Asynchronous units read lines of this many vectors. Vector `v` of line `n` lies at `v ^ n % SWIZZLE`.
-pub const SWIZZLE: usize = 8;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixUnits {
     /// The threads that do it together.
@@ -75,36 +72,13 @@ pub fn right(
     factor
 }
 
-/// Eight numbers that are `apart`, from `start` on, as a vector of a factor.
+/// The eight numbers from `start` on, as a vector of a factor.
 #[cube]
-pub fn pack(numbers: &Array<f32>, #[comptime] start: usize, #[comptime] apart: usize) -> Four {
+pub fn pack(numbers: &Array<f32>, #[comptime] start: usize) -> Four {
     let mut four = Vector::<u32, Const<4>>::empty();
     #[unroll]
     for word in 0..4usize {
-        four.insert(word, to_halves(numbers[start + 2 * word * apart], numbers[start + (2 * word + 1) * apart]));
+        four.insert(word, to_halves(numbers[start + 2 * word], numbers[start + 2 * word + 1]));
     }
     four
-}
-
-/// Opens a group of products on asynchronous units.
-#[cube]
-pub fn begin() {
-    gpu_asm!("wgmma.fence.sync.aligned;");
-}
-
-#[cube]
-pub fn commit() {
-    gpu_asm!("wgmma.commit_group.sync.aligned;");
-}
-
-/// Until no more than `groups` of the plane's are under way.
-#[cube]
-pub fn wait(#[comptime] groups: usize) {
-    gpu_asm!("wgmma.wait_group.sync.aligned {groups};", groups = const groups);
-}
-
-/// Lets asynchronous units see the thread's writes to shared memory, after the next barrier.
-#[cube]
-pub fn publish() {
-    gpu_asm!("fence.proxy.async.shared::cta;");
 }

@@ -156,19 +156,19 @@ impl Bucket {
     fn fit(self, Launch { kernel, set, .. }: &mut Launch) -> [usize; 3] {
         let Rows { total: rows, exact, tiled } = self.set(*set);
         match kernel {
-            Kernel::Round(round) => [if exact > 1 { exact } else { 0 }, round.input.count(), 1],
             Kernel::Product(product) => {
-                product.tile = if product.is_routed() { 1 } else { exact.clamp(1, TILES[1]) };
+                let is_routed = product.experts.is_some_and(|experts| experts.route.is_some());
+                product.tile = if is_routed { 1 } else { exact.clamp(1, TILES[1]) };
                 [product.groups(), exact / product.tile, product.used()]
             }
-            Kernel::Prepare(tiles) => [tiled, tiles.product.input.count(), 1],
+            Kernel::Prepare(tiles) => [tiled, tiles.product.inputs(), 1],
             Kernel::Group(tiles) => [tiles.product.experts.map_or(0, |experts| experts.all), tiled.min(1), 1],
             Kernel::Tiles(tiles) => {
                 let experts = tiles.product.experts.map_or(1, |experts| experts.all);
                 tiles.fit(tiled * tiles.product.used() / experts);
                 [tiles.groups(), tiled.div_ceil(tiles.product.tile), experts]
             }
-            Kernel::Rows(stages) => [rows, stages.shares(), 1],
+            Kernel::Rows(_) => [rows, 1, 1],
             Kernel::Attend(op) => {
                 let rows = if op.leaves_prompts { exact } else { rows };
                 let spans = self.split(rows);

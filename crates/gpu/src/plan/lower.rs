@@ -236,8 +236,6 @@ impl Lowering<'_> {
         let Region::Constants(words) = &mut self.plan.regions[region] else { unreachable!("it was added as such") };
         let start = words.len();
         words.extend(new);
-        // Some are read as vectors.
-        words.resize(words.len().next_multiple_of(4), 0);
         self.open.constants = Some(region);
         View { start, ..self.view(region, width) }
     }

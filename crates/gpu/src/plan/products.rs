@@ -1,16 +1,14 @@
 //! The launches of `Linear` and `ExpertLinear`.
 
-use vicugna_formats::{Format, Tensor};
+use vicugna_formats::{Format, RUN, Tensor};
 use vicugna_program::{Finish, Linear, Node, Norm, Op, RowSet};
 
 use super::lower::Lowering;
-use super::{Region, RegionId, Scratch};
-use crate::MatrixUnits;
-use crate::kernels::inputs::{Input, Round};
+use super::{Region, Scratch};
 use crate::kernels::matrix::{Layout, Matrix};
 use crate::kernels::product::{Experts, Part, Product};
 use crate::kernels::rows::Stage;
-use crate::kernels::tiles::{Tiles, row_vectors};
+use crate::kernels::tiles::{Tiles, run_vectors};
 use crate::kernels::{Kernel, View};
 
 /// Each takes three arguments. A gate's two stay together.
@@ -41,9 +39,15 @@ impl Lowering<'_> {
                 Part { matrix, bias, y: self.value(output) }
             }));
             let second = node.inputs.get(1).map(|&input| self.value(input));
-            let mut product = Product {
+            let product = Product {
                 count: self.exact_count(set),
-                input: self.input(input, width, columns, linear.norm.as_ref().filter(is_plain)),
+                x: self.view(input, width),
+                x_vectors: parts
+                    .iter()
+                    .any(|part| part.matrix.layout.format.is_quantized())
+                    .then(|| self.vectors(input)),
+                columns,
+                norm: linear.norm.as_ref().filter(is_plain).map(|norm| self.norm(norm)),
                 parts,
                 finish: linear.finish,
                 residual: second.filter(|_| linear.finish == Finish::Residual),
@@ -54,52 +58,28 @@ impl Lowering<'_> {
                 }),
                 tile: 1,
             };
-            let units = self.units(&product);
-            let vectors = (product.input.runs() * product.staging().stride).max(row_vectors(product.input, units));
-            let (width, inputs) = (4 * (vectors + 1).next_multiple_of(8), product.input.count());
-            let staged = self.scratch("staged inputs", width * inputs);
-            (product.input.staged, product.input.staged_vectors) = (self.view(staged, width), self.vectors(staged));
-            if !product.is_routed() {
-                let round = Round { count: product.count, input: product.input, staging: product.staging() };
-                self.also(Kernel::Round(round), set);
-            }
             self.also(Kernel::Product(product.clone()), set);
             self.tiles(product, set);
         }
     }
 
-    /// Where it is staged is still to be filled in.
-    fn input(&mut self, region: RegionId, width: usize, columns: usize, norm: Option<&Norm>) -> Input {
-        let x = match columns % 4 {
-            0 => View { argument: self.vectors(region), start: 0, width },
-            _ => self.view(region, width),
-        };
-        let norm = norm.map(|norm| {
-            let weights = self.constant(&norm.weight);
-            (View { argument: self.vectors(self.open.arguments[0][weights.argument]), ..weights }, norm.epsilon)
-        });
-        Input { x, columns, norm, staged: x, staged_vectors: 0 }
-    }
-
-    /// Weights that are stored as `f32`, such as a router's, need that precision.
-    fn units(&self, product: &Product) -> Option<MatrixUnits> {
-        self.target.units.filter(|_| product.parts.iter().all(|part| part.matrix.layout.format != Format::F32))
-    }
-
-    fn scratch(&mut self, name: &'static str, words: usize) -> RegionId {
-        self.named((name, words), Region::Scratch(Scratch::Rows(RowSet::All, words)))
-    }
-
     /// Closes the open launch with those that take the rows that `product` leaves.
     fn tiles(&mut self, product: Product, set: RowSet) {
-        let routed = product.experts.filter(|experts| experts.route.is_some());
-        let (lists, units) = (routed.map(|experts| self.scratch("lists", 2 * experts.all)), self.units(&product));
+        // Weights that are stored as `f32`, such as a router's, need that precision.
+        let units =
+            self.target.units.filter(|_| product.parts.iter().all(|part| part.matrix.layout.format != Format::F32));
+        let width = 4 * (product.columns.div_ceil(RUN) * run_vectors(units) + 1);
+        let mut scratch = |name, words| self.named((name, words), Region::Scratch(Scratch::Rows(RowSet::All, words)));
+        let inputs = scratch("tiled inputs", width * product.inputs());
+        let lists =
+            product.experts.filter(|experts| experts.route.is_some()).map(|experts| scratch("lists", 2 * experts.all));
         let tiles = Tiles {
             product,
             end: self.count(Some(set)),
+            inputs: self.view(inputs, width),
+            input_vectors: self.vectors(inputs),
             lists: lists.map(|lists| self.view(lists, 0)),
             units,
-            async_units: units.and(self.target.async_units),
         };
         if lists.is_some() {
             self.also(Kernel::Group(tiles.clone()), set);

@@ -4,7 +4,7 @@ use vicugna_program::{Attend, CausalConv, DeltaNet, Node, RowSet};
 
 use super::lower::Lowering;
 use super::{Feed, Region, Scratch};
-use crate::kernels::attention::{Attention, Task, WIDEST};
+use crate::kernels::attention::{Attention, Task};
 use crate::kernels::cache::{PLACE_WORDS, Shape, Store};
 use crate::kernels::recurrent::{Conv, Delta, Recurrence, SEQUENCE_WORDS, head_words};
 use crate::kernels::rows::Stage;
@@ -24,9 +24,6 @@ impl Lowering<'_> {
         let ([keys, values], width) = (self.stores(op.cache), y.width / value_width * (value_width + 2));
         if keys.pages.width.max(values.pages.width).saturating_mul(self.limits.pages) > u32::MAX as usize {
             return Err(Error::Unsupported("more than 16 GiB of keys or values in one layer".into()));
-        }
-        if keys.shape.width.max(value_width) > WIDEST {
-            return Err(Error::Unsupported(format!("attention whose heads are wider than {WIDEST}")));
         }
         let partials = self.named(("partials", width), Region::Scratch(Scratch::Partials(width)));
         let heads = y.width / value_width;

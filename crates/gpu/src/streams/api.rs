@@ -52,7 +52,11 @@ functions!(Api {
 
 impl Api {
     pub fn load(vendor: Vendor) -> Result<Self> {
-        let api = Self::of(library::driver(vendor)?, vendor)?;
+        let library = match vendor {
+            Vendor::Nvidia => library::open(&["libcuda.so.1", "nvcuda.dll"], "CUDA driver"),
+            Vendor::Amd => library::open(&["libamdhip64.so.7", "libamdhip64.so.6"], "HIP runtime"),
+        };
+        let api = Self::of(library?, vendor)?;
         match unsafe { (api.start)(0) } {
             0 => Ok(api),
             status => Err(Error::Absent(format!("its driver finds no device (status {status})"))),

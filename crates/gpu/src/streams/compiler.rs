@@ -6,11 +6,10 @@ use std::ptr::null;
 use super::Vendor;
 use super::api::Handle;
 use super::library::{self, functions};
-use crate::{Error, Language, MatrixUnits, Result, Target};
+use crate::{Error, MatrixUnits, Result};
 
 /// Stands in for the vendors' headers, which users of a binary do not have.
 const PRELUDE: &str = include_str!("prelude.h");
-const HOPPER: u32 = 90;
 
 functions!(Compiler {
     create = "nvrtcCreateProgram" | "hiprtcCreateProgram"
@@ -37,30 +36,16 @@ impl Compiler {
         if vendor == Vendor::Nvidia { "NVRTC 12 or 13" } else { "hipRTC" }
     }
 
-    /// What the prelude knows of this architecture.
-    pub fn target(&self, architecture: Option<&str>) -> Target {
-        let holds = |claim: &str| {
-            let probe = format!("static_assert({claim}); extern \"C\" __global__ void probe() {{}}");
-            self.compile(probe.as_bytes(), architecture).is_ok()
-        };
-        let plane = [32, 64].into_iter().find(|plane| holds(&format!("UNIT_PLANE == {plane}")));
-        let capability = architecture.and_then(|name| name.strip_prefix("sm_")?.parse::<u32>().ok());
-        Target {
-            language: Language::Cuda,
-            units: plane.map(|plane| MatrixUnits { plane, shape: [16; 3] }),
-            async_units: (capability == Some(HOPPER)).then_some(MatrixUnits { plane: 128, shape: [64, 128, 16] }),
-            overlaps: capability >= Some(HOPPER),
-            unrolls: true,
-        }
+    /// Those that the prelude knows for this architecture.
+    pub fn units(&self, architecture: Option<&str>) -> Option<MatrixUnits> {
+        let probe = |plane| format!("static_assert(UNIT_PLANE == {plane}); extern \"C\" __global__ void probe() {{}}");
+        let plane = [32, 64].into_iter().find(|&plane| self.compile(probe(plane).as_bytes(), architecture).is_ok())?;
+        Some(MatrixUnits { plane, shape: [16; 3] })
     }
 
     /// Returns the binary, and the log. NVRTC's tells of each kernel's registers and spills.
     pub fn compile(&self, source: &[u8], architecture: Option<&str>) -> Result<(Vec<u8>, String)> {
-        let mut source = String::from_utf8_lossy(source);
-        if source.contains("griddepcontrol") {
-            // It would let loads move before the wait for the launch that writes their words.
-            source = source.replace("__restrict__", "").into();
-        }
+        let source = String::from_utf8_lossy(source);
         let lines = source.lines().filter(|line| !line.starts_with("#include")).map(|line| {
             // The only assembly that CubeCL writes for these kernels, and HIP cannot read it.
             match line.strip_prefix(r#"asm volatile("atom.relaxed.add.u32 %0, [%1], %2;" : "=r"(result) : "l""#) {
@@ -74,16 +59,16 @@ impl Compiler {
             let target = architecture.map(|name| format!("--offload-arch={name}"));
             return self.run(&source, ["-std=c++17", "-ffp-contract=off", "-O3"].into_iter().chain(target.as_deref()));
         }
-        let variant = if source.contains("wgmma.fence") { "a" } else { "" };
-        let target = architecture.map(|name| format!("--gpu-architecture={name}{variant}"));
-        let with = |groups: usize| {
-            let room = format!("--ptxas-options=--minnctapersm={groups}");
-            let options = ["--std=c++17", "--fmad=false", "--ptxas-options=-v", &room];
-            self.run(&source, options.into_iter().chain(target.as_deref()))
+        let target = architecture.map(|name| format!("--gpu-architecture={name}"));
+        let with = |room| {
+            self.run(
+                &source,
+                ["--std=c++17", "--fmad=false", "--ptxas-options=-v", room].into_iter().chain(target.as_deref()),
+            )
         };
         // Left to choose, ptxas spills registers to fit more workgroups. Two fit with most kernels.
-        match with(2)? {
-            (_, log) if !log.contains(" 0 bytes spill stores") => with(1),
+        match with("--ptxas-options=--minnctapersm=2")? {
+            (_, log) if !log.contains(" 0 bytes spill stores") => with("--ptxas-options=--minnctapersm=1"),
             compiled => Ok(compiled),
         }
     }

@@ -2,14 +2,12 @@
 
 use libloading::Library;
 
-use super::Vendor;
 use crate::{Error, Result};
 
-/// Declares a table whose functions return a status, each with NVIDIA's name and, if it has one, AMD's.
+/// Declares a table whose functions return a status, each with NVIDIA's name and AMD's.
 macro_rules! functions {
-    ($table:ident { $($field:ident = $nvidia:literal $(| $amd:literal)? ($($argument:ty),*);)+ }) => {
+    ($table:ident { $($field:ident = $nvidia:literal | $amd:literal ($($argument:ty),*);)+ }) => {
         pub struct $table {
-            #[allow(dead_code, reason = "a table for one vendor never asks")]
             pub(super) vendor: Vendor,
             $(pub(super) $field: unsafe extern "system" fn($($argument),*) -> i32,)+
             _library: libloading::Library,
@@ -18,22 +16,15 @@ macro_rules! functions {
         impl $table {
             fn of(library: libloading::Library, vendor: Vendor) -> Result<Self> {
                 let absent = |error: libloading::Error| Error::Absent(format!("its library is too old: {error}"));
-                $(let name = [$nvidia $(, $amd)?][vendor as usize];
+                $(let name = if vendor == Vendor::Nvidia { $nvidia } else { $amd };
                 // SAFETY: the types are those of the vendors' headers, and the library stays loaded.
-                let $field = *unsafe { library.get(name) }.map_err(absent)?;)+
+                let $field = *unsafe { library.get(name.as_bytes()) }.map_err(absent)?;)+
                 Ok(Self { vendor, $($field,)+ _library: library })
             }
         }
     };
 }
 pub(super) use functions;
-
-pub fn driver(vendor: Vendor) -> Result<Library> {
-    match vendor {
-        Vendor::Nvidia => open(&["libcuda.so.1", "nvcuda.dll"], "CUDA driver"),
-        Vendor::Amd => open(&["libamdhip64.so.7", "libamdhip64.so.6"], "HIP runtime"),
-    }
-}
 
 /// The first of `names` that the system finds.
 pub fn open(names: &[&str], what: &str) -> Result<Library> {

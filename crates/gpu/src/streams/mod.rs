@@ -4,17 +4,15 @@
 
 mod api;
 mod compiler;
-mod hopper;
 mod library;
 
 use std::ffi::{CString, c_void};
 use std::ptr::{from_mut, null_mut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{Code, Command, Description, Dispatch, Driver, Error, Result, Slice, Target};
+use crate::{Code, Command, Description, Dispatch, Driver, Error, Language, MatrixUnits, Result, Slice, Target};
 use api::{Api, Handle};
 pub use compiler::Compiler;
-use hopper::Hopper;
 
 /// `CU_STREAM_NON_BLOCKING`, and `CU_STREAM_CAPTURE_MODE_THREAD_LOCAL`. HIP has the same values.
 const NON_BLOCKING: u32 = 1;
@@ -30,8 +28,7 @@ pub struct Streams {
     context: Arc<Context>,
     compiler: Compiler,
     architecture: Option<String>,
-    target: Target,
-    hopper: Option<Hopper>,
+    units: Option<MatrixUnits>,
 }
 
 struct Context {
@@ -51,7 +48,6 @@ pub struct Kernel {
     function: Handle,
     threads: u32,
     shared_bytes: u32,
-    overlaps: bool,
     _module: Object,
 }
 
@@ -70,9 +66,8 @@ impl Streams {
         let handle = api.new_handle(|handle| unsafe { (api.retain_context)(handle, device) })?;
         api.check(unsafe { (api.set_context)(handle) })?;
         let stream = Mutex::new(api.new_handle(|stream| unsafe { (api.create_stream)(stream, NON_BLOCKING) })?);
-        let target = compiler.target(architecture.as_deref());
-        let hopper = (target.overlaps || target.async_units.is_some()).then(Hopper::load).transpose()?;
-        Ok(Self { context: Arc::new(Context { api, handle, stream }), compiler, architecture, target, hopper })
+        let units = compiler.units(architecture.as_deref());
+        Ok(Self { context: Arc::new(Context { api, handle, stream }), compiler, architecture, units })
     }
 
     fn object(
@@ -125,7 +120,7 @@ impl Driver for Streams {
     }
 
     fn target(&self) -> Target {
-        self.target
+        Target { language: Language::Cuda, units: self.units }
     }
 
     fn free_bytes(&self) -> Option<u64> {
@@ -154,11 +149,7 @@ impl Driver for Streams {
             self.object(api.unload_module, |module| unsafe { (api.load_module)(module, code.bytes.as_ptr()) })?;
         let function =
             api.new_handle(|function| unsafe { (api.get_function)(function, module.handle, entry.as_ptr()) })?;
-        let (threads, shared_bytes) = (code.threads as u32, code.shared_bytes as u32);
-        if let Some(hopper) = &self.hopper {
-            api.check(hopper.allow_shared(function, shared_bytes))?;
-        }
-        Ok(Kernel { function, threads, shared_bytes, overlaps: code.overlaps, _module: module })
+        Ok(Kernel { function, threads: code.threads as u32, shared_bytes: code.shared_bytes as u32, _module: module })
     }
 
     fn record(&self, dispatches: &[Dispatch<Object, Kernel>]) -> Result<Object> {
@@ -168,9 +159,6 @@ impl Driver for Streams {
             let mut addresses = Vec::from_iter(arguments.iter().chain(arguments.first()).map(address));
             let mut pointers = Vec::from_iter(addresses.iter_mut().map(|address| from_mut(address).cast::<c_void>()));
             let Kernel { function, threads, shared_bytes, .. } = *kernel;
-            if let Some(hopper) = self.hopper.as_ref().filter(|_| kernel.overlaps) {
-                return api.check(hopper.launch_early(kernel, [x, y, z], *stream, &mut pointers));
-            }
             api.check(unsafe {
                 (api.launch)(function, x, y, z, threads, 1, 1, shared_bytes, *stream, pointers.as_mut_ptr(), null_mut())
             })

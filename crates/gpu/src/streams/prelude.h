@@ -113,46 +113,5 @@ __device__ inline void store_matrix_sync(float* rows, const Sums& own, unsigned 
         rows[order == mem_row_major ? row * stride + column : column * stride + row] = own.x[at];
     }
 }
-
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-// Products of 64 by 128 by 16, for four warps. A factor is a description of its place: lines of 128 bytes, swizzled, in
-// groups of eight.
-template <class Role, class Number, class Layout> struct fragment<Role, 64, 128, 16, Number, Layout> {
-    unsigned x[1];
-    __device__ unsigned long long description() const { return x[0] | 1ull << 16 | 64ull << 32 | 1ull << 62; }
-};
-template <> struct fragment<accumulator, 64, 128, 16, float> {
-    float x[64];
-};
-using WideSums = fragment<accumulator, 64, 128, 16, float>;
-
-template <class Role, class Layout>
-__device__ void load_matrix_sync(fragment<Role, 64, 128, 16, __half, Layout>& own, const unsigned* rows, unsigned) {
-    own.x[0] = unsigned(__cvta_generic_to_shared(rows)) % (1 << 18) / 16;
-}
-
-#define FOUR(at) "+f"(d.x[at]), "+f"(d.x[at + 1]), "+f"(d.x[at + 2]), "+f"(d.x[at + 3])
-#define SIXTEEN(at) FOUR(at), FOUR(at + 4), FOUR(at + 8), FOUR(at + 12)
-#define ALL_SUMS SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48)
-template <class A, class B> __device__ void mma_sync(WideSums& d, const A& a, const B& b, const WideSums& c) {
-    d = c;
-    asm volatile(
-        "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 "
-        "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, %22, %23, "
-        "%24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, "
-        "%46, %47, %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, "
-        "%64, %65, 1, 1, 1, 0, 0;"
-        : ALL_SUMS
-        : "l"(a.description()), "l"(b.description()));
-}
-
-__device__ inline void store_matrix_sync(float* rows, WideSums d, unsigned stride, Order) {
-    // No sum may be read before the wait for the units.
-    asm volatile("" : ALL_SUMS : : "memory");
-    unsigned lane = threadIdx.x % 32;
-    float* first = rows + (threadIdx.x % 128 / 32 * 16 + lane / 4) * stride + lane % 4 * 2;
-    for (int at = 0; at < 64; at += 2) *(float2*)(first + at / 2 % 2 * 8 * stride + at / 4 * 8) = {d.x[at], d.x[at + 1]};
-}
-#endif
 }
 #endif

@@ -24,7 +24,6 @@ pub struct Device {
     /// Serves all kernels.
     pub layout: vk::PipelineLayout,
     pub units: Option<MatrixUnits>,
-    pub kind: Kind,
     physical: vk::PhysicalDevice,
     instance: Instance,
 }
@@ -147,8 +146,7 @@ impl Device {
         };
         let memory = unsafe { instance.api.get_physical_device_memory_properties(physical) };
         let (largest_buffer, layout) = (limits.max_memory_allocation_size, vk::PipelineLayout::null());
-        let kind = instance.describe(physical).kind;
-        let mut device = Self { api, family, memory, largest_buffer, layout, units, kind, physical, instance };
+        let mut device = Self { api, family, memory, largest_buffer, layout, units, physical, instance };
         let size = size_of::<[vk::DeviceAddress; MOST_BUFFERS + 1]>() as u32;
         let addresses = [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::COMPUTE).size(size)];
         let info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&addresses);

@@ -48,11 +48,7 @@ impl Driver for Vulkan {
     }
 
     fn target(&self) -> Target {
-        Target {
-            units: self.device.units,
-            unrolls: self.device.kind != crate::Kind::Software,
-            ..Target::plain(Language::Spirv)
-        }
+        Target { language: Language::Spirv, units: self.device.units }
     }
 
     fn free_bytes(&self) -> Option<u64> {
