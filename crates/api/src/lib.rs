@@ -39,7 +39,7 @@ mod transcript;
 mod vectors;
 mod warning;
 
-pub use device::{Device, GpuApi};
+pub use device::{Device, GpuApi, GraphApi, Unit};
 pub use error::{Error, Result};
 pub use files::{open, open_tokenizer};
 pub use language::Language;
@@ -54,7 +54,7 @@ pub use service::{Listener, Service, Stream, Update, Usage};
 pub use settings::Settings;
 #[cfg(feature = "hub")]
 pub use source::{Progress, Source};
-pub use start::{Found, Kind, Speed, devices};
+pub use start::{Found, Kind, Speed, Verdict, devices};
 pub use summary::{Finish, Summary};
 pub use transcript::Piece;
 pub use vectors::{Batch, normalize};

@@ -25,6 +25,13 @@ pub enum Warning {
         context: usize,
         trained: usize,
     },
+    /// No context size was given, and this device pays for all of it at each step.
+    ContextFixed {
+        device: Device,
+        context: usize,
+    },
+    /// Several slots were asked for.
+    OneSequence(Device),
     /// The size that was given is more than the model has learnt to use.
     ContextPastTraining {
         context: usize,
@@ -65,6 +72,10 @@ impl fmt::Display for Warning {
             Self::ContextFitted { context, trained } => {
                 write!(f, "the context is {context} tokens, not the model's {trained}, so that it fits in memory")
             }
+            Self::ContextFixed { device, context } => {
+                write!(f, "the context is {context} tokens, since a longer one slows every step on {device}")
+            }
+            Self::OneSequence(device) => write!(f, "{device} holds one sequence at a time, so requests take turns"),
             Self::ContextPastTraining { context, trained } => {
                 write!(
                     f,

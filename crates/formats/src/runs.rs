@@ -41,14 +41,24 @@ pub enum Levels {
 
 impl Run {
     #[inline(always)]
-    pub(crate) fn weights(&self, coding: &Coding) -> [f32; RUN] {
-        let levels = match coding.levels {
+    pub fn levels(&self, coding: &Coding) -> [i8; RUN] {
+        match coding.levels {
             Levels::Around(zero) => self.codes.map(|code| code.cast_signed() - zero),
             Levels::Table(table) => self.codes.map(|code| table[usize::from(code & 15)]),
-        };
-        let scales = self.scales.map(|scale| self.d * coding.unit * f32::from(scale));
+        }
+    }
+
+    /// For each half, what its levels are multiplied by, and what is then added.
+    #[inline(always)]
+    pub fn scales_and_offsets(&self, coding: &Coding) -> [[f32; 2]; 2] {
         // Adding a negative zero changes nothing, not even a sign.
         let offsets = self.mins.map(|min| if coding.has_mins { self.m * f32::from(min) } else { -0.0 });
+        [self.scales.map(|scale| self.d * coding.unit * f32::from(scale)), offsets]
+    }
+
+    #[inline(always)]
+    pub(crate) fn weights(&self, coding: &Coding) -> [f32; RUN] {
+        let (levels, [scales, offsets]) = (self.levels(coding), self.scales_and_offsets(coding));
         from_fn(|at| scales[at / 16] * f32::from(levels[at]) + offsets[at / 16])
     }
 }

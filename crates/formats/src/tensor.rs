@@ -208,6 +208,15 @@ impl Tensor {
             .expect("like parts")
     }
 
+    /// Shows `take` each row, and keeps few of them in resident memory.
+    pub fn scan(&self, mut take: impl FnMut(&[u8])) {
+        let most = (8usize << 20).div_ceil(self.format.row_bytes(self.columns()));
+        for rows in (0..self.rows()).step_by(most).map(|first| first..self.rows().min(first + most)) {
+            rows.clone().for_each(|row| take(self.row(row)));
+            self.release_rows(rows);
+        }
+    }
+
     /// Drops the mapped pages under `rows` from resident memory; they are read again when touched.
     /// Does nothing for a tensor that owns its bytes.
     pub fn release_rows(&self, rows: Range<usize>) {

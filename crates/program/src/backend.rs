@@ -5,6 +5,11 @@ use crate::{CacheFormats, Candidate, Program, Result, Step};
 pub trait Backend {
     /// Prepares the whole program, or refuses it and names the op that it cannot run.
     fn compile(&self, program: &Program, limits: Limits) -> Result<Box<dyn Executor>>;
+
+    /// That of the narrowest floats into which it turns weights.
+    fn epsilon(&self) -> f32 {
+        f32::EPSILON
+    }
 }
 
 /// Runs steps in the order in which they were submitted. Several may be in flight.

@@ -14,7 +14,10 @@ pub enum Error {
     Ticket(Ticket),
     #[error("cannot get {} MiB of memory for {purpose}: {source}", bytes.div_ceil(1 << 20))]
     Memory { bytes: usize, purpose: &'static str, source: std::io::Error },
-    /// The back end cannot start, or refuses the program.
+    /// The back end covers only dense models with caches of floats.
+    #[error("{backend} does not run {what}")]
+    Uncovered { backend: &'static str, what: &'static str },
+    /// The back end cannot start, or has failed.
     #[error("{backend}: {reason}")]
     Backend { backend: &'static str, reason: String },
 }

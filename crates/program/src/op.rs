@@ -78,7 +78,7 @@ impl Op {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Adapter {
     pub index: usize,
     /// For a sequence that states none.

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use vicugna_api::{Device, Error, Found, GpuApi, Kind, Speed};
+use vicugna_api::{Device, Found, GpuApi, Kind, Speed, Verdict};
 
 use crate::terminal;
 
@@ -30,11 +30,9 @@ impl Devices {
             ))?;
         }
         let (mut listed, mut failed) = (0, 0);
-        for found in vicugna_api::devices() {
+        for found in vicugna_api::devices(self.device.unwrap_or_default()) {
             let found = match found {
-                Ok(found) if self.device.is_none_or(|name| name == Device::Auto || found.is(name)) => found,
-                Ok(_) => continue,
-                Err(Error::Device { device: absent, .. }) if !self.is_about(absent) => continue,
+                Ok(found) => found,
                 Err(error) => {
                     terminal::print(format!("{error}\n"))?;
                     continue;
@@ -59,25 +57,18 @@ impl Devices {
         ensure!(failed == 0, "{failed} checks failed");
         Ok(())
     }
-
-    /// `absent` names an API, and no index.
-    fn is_about(&self, absent: Device) -> bool {
-        match self.device {
-            None | Some(Device::Auto) => true,
-            Some(Device::Gpu(api, _)) => absent == Device::Gpu(api, None),
-            Some(_) => false,
-        }
-    }
 }
 
 /// Returns how many checks failed.
 fn check(found: &Found) -> Result<usize> {
     let (start, mut failed) = (Instant::now(), 0);
-    for (name, problem) in found.check()? {
-        failed += usize::from(problem.is_some());
-        terminal::print(
-            problem.map_or_else(|| format!("  ok      {name}\n"), |problem| format!("  FAILED  {name}: {problem}\n")),
-        )?;
+    for (name, verdict) in found.check()? {
+        failed += usize::from(matches!(verdict, Verdict::Failed(_)));
+        terminal::print(match verdict {
+            Verdict::Passed => format!("  ok      {name}\n"),
+            Verdict::Uncovered => format!("  n/a     {name}\n"),
+            Verdict::Failed(problem) => format!("  FAILED  {name}: {problem}\n"),
+        })?;
     }
     terminal::print(format!("  {failed} failed, in {:.0?}\n", start.elapsed()))?;
     if let Some(Speed { width, layers, has_matrix_units, prompt, reply, reply_bytes, peak_bytes }) = found.speed()? {

@@ -31,6 +31,8 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(sketch: &Sketch, hardware: Hardware, wishes: &Placement) -> Result<Self> {
+        let mut warnings = Vec::new();
+        let sketch = &sketch.suited_to(&hardware, &mut warnings);
         let least = sketch.asked.unwrap_or(sketch.trained.min(MODEST_CONTEXT));
         let (ladder, rung, attempt) = fit(sketch, &hardware, wishes, least)?;
         let Attempt { parts, mut budgets, repack, mut working } = attempt;
@@ -68,15 +70,14 @@ impl Layout {
         let setup = setup(&sketch.program, &hardware, &parts, ladder[rung]);
         let Setup { gpu_layers, layers, cpu_experts, .. } = setup;
         let trained = sketch.trained;
-        let warnings = (rung > 0).then_some(Warning::Split { gpu_layers, layers, cpu_experts }).into_iter().chain(
-            match sketch.asked {
-                None if context < trained => Some(Warning::ContextFitted { context, trained }),
-                Some(_) if context > trained => Some(Warning::ContextPastTraining { context, trained }),
-                _ => None,
-            },
-        );
+        warnings.extend((rung > 0).then_some(Warning::Split { gpu_layers, layers, cpu_experts }));
+        warnings.extend(match sketch.asked {
+            None if context < trained => Some(Warning::ContextFitted { context, trained }),
+            Some(_) if context > trained => Some(Warning::ContextPastTraining { context, trained }),
+            _ => None,
+        });
         let (limits, program) = (Limits { pages, window_pages, ..sketch.limits }, sketch.program.clone());
-        let (cache_bytes, warnings) = (caches.sum(), warnings.collect());
+        let cache_bytes = caches.sum();
         Ok(Self {
             hardware,
             program,

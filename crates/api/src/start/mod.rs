@@ -17,7 +17,7 @@ use vicugna_engine::Engine;
 
 use crate::formats::Checkpoint;
 use crate::{Info, Options, Result, Warning};
-pub use hardware::{Found, Kind, Speed, devices};
+pub use hardware::{Found, Kind, Speed, Verdict, devices};
 use hardware::{Shop, System};
 use layout::Layout;
 use search::Search;
@@ -33,7 +33,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
-        Self::from(Arc::new(System), checkpoint, options)
+        Self::from(Arc::new(System { threads: options.threads }), checkpoint, options)
     }
 
     fn from(shop: Arc<dyn Shop>, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
@@ -53,7 +53,7 @@ impl Plan {
             cache_bytes: layout.cache_bytes,
             memory_bytes: layout.host_bytes(),
             step_rows: sketch.limits.rows,
-            slots: sketch.limits.slots,
+            slots: layout.limits.slots,
             threads: host.cpu.threads(),
             instruction_set: host.cpu.instruction_set(),
             setup: Arc::new(Mutex::new(layout.setup.clone())),
@@ -85,7 +85,14 @@ impl Plan {
         }
         Ok((
             engine,
-            Info { context: layout.context, cache_bytes: layout.cache_bytes, memory_bytes, repacked, ..info },
+            Info {
+                context: layout.context,
+                cache_bytes: layout.cache_bytes,
+                slots: layout.limits.slots,
+                memory_bytes,
+                repacked,
+                ..info
+            },
             warnings,
         ))
     }

@@ -27,7 +27,7 @@ pub struct Search {
 impl Search {
     pub fn new(sketch: Sketch, options: &Options, shop: Arc<dyn Shop>, warnings: &mut Vec<Warning>) -> Result<Self> {
         let (wishes, mut host) = (options.placement.clone(), Hardware::host(options)?);
-        let named = Vec::from_iter(wishes.devices.iter().copied().filter(|&device| matches!(device, Device::Gpu(..))));
+        let named = Vec::from_iter(wishes.devices.iter().copied().filter(|device| device.is_accelerator()));
         let is_auto = wishes.devices.iter().all(|&device| device == Device::Auto);
         let is_wanted = wishes.gpu_layers != Some(0) || wishes.pins.iter().any(|pin| pin.device != Device::Cpu);
         let mut teams = match is_auto {

@@ -3,7 +3,9 @@
 use vicugna_program::{Index, Limits, PAGE_TOKENS, Program, most_pages, passes};
 
 use super::draft::Drafter;
+use super::hardware::Hardware;
 use crate::formats::Checkpoint;
+use crate::memory::MODEST_CONTEXT;
 use crate::models::{Lora, Wishes};
 use crate::{Options, Purpose, Result, Warning, models};
 
@@ -74,5 +76,23 @@ impl Sketch {
             None => Drafter::of_model(checkpoint, options)?,
         };
         Ok(Self { drafter, ..sketch })
+    }
+
+    /// Within the bounds of devices that take whole graphs. An encoder's texts go through them in turn, and need none.
+    pub fn suited_to(&self, hardware: &Hardware, warnings: &mut Vec<Warning>) -> Self {
+        let mut own = self.clone();
+        for card in hardware.gpus.iter().filter(|_| !self.program.is_bidirectional()) {
+            let device = card.found.device;
+            if card.backend.holds_one_sequence() {
+                warnings.extend((own.limits.slots > 1).then_some(Warning::OneSequence(device)));
+                // Guesses would go through it one by one, and so cannot pay.
+                (own.limits, own.drafter) = (Limits { slots: 1, pages: 0, ..own.limits }, None);
+            }
+            if card.backend.has_fixed_context() && own.asked.is_none() && own.trained > MODEST_CONTEXT {
+                warnings.push(Warning::ContextFixed { device, context: MODEST_CONTEXT });
+                own.trained = MODEST_CONTEXT;
+            }
+        }
+        own
     }
 }

@@ -9,7 +9,7 @@ use vicugna_program::{Backend, Executor, Limits, Outputs, Program, Step, Ticket}
 
 use super::hardware::{Accelerator, Hardware, Needs, Shop, refusal};
 use super::{Found, Kind, Plan};
-use crate::{Device, GpuApi, Info, Options, Placement, Result, Sampling};
+use crate::{Device, Info, Options, Placement, Result, Sampling};
 
 const DENSE: &str = "../models/tests/fixtures/chat.gguf";
 const MIXTURE: &str = "../models/tests/fixtures/qwen35moe";
@@ -91,14 +91,6 @@ impl Accelerator for Fake {
     fn free_bytes(&self) -> Option<u64> {
         None
     }
-
-    fn read_rate(&self) -> Result<f64, String> {
-        unreachable!()
-    }
-
-    fn has_matrix_units(&self) -> bool {
-        false
-    }
 }
 
 struct Mortal(Box<dyn Executor>, usize);
@@ -121,7 +113,7 @@ impl Executor for Mortal {
 struct Fakes(Vec<(&'static str, Kind, u64, Fault)>);
 
 impl Shop for Fakes {
-    fn list(&self, api: GpuApi) -> Result<Vec<Found>> {
+    fn list(&self, name: Device) -> Result<Vec<Found>> {
         let all = self.0.iter().map(|&(name, kind, memory_bytes, fault)| {
             let problem = (fault == Fault::NoCompiler).then(|| "it lacks NVRTC".into());
             Found {
@@ -133,8 +125,8 @@ impl Shop for Fakes {
                 problem,
             }
         });
-        let own = Vec::from_iter(all.filter(|found| found.is(Device::Gpu(api, None))));
-        if own.is_empty() { Err(refusal(Device::Gpu(api, None), "no loader")) } else { Ok(own) }
+        let own = Vec::from_iter(all.filter(|found| found.is(name.api())));
+        if own.is_empty() { Err(refusal(name.api(), "no loader")) } else { Ok(own) }
     }
 
     fn open(&self, found: &Found) -> Result<Arc<dyn Accelerator>> {

@@ -6,6 +6,7 @@ use vicugna_gpu::streams::{Streams, Vendor};
 use vicugna_gpu::webgpu::{Base, WebGpu};
 use vicugna_gpu::{Gpu, vulkan::Vulkan};
 use vicugna_models::{Wishes, build, build_drafter, build_for};
+use vicugna_onnx::{Onnx, ascend::Ascend, openvino::OpenVino};
 use vicugna_program::{
     Backend, CacheFormat, CacheFormats, Executor, Limits, Node, Op, PAGE_TOKENS, PageId, Program, Reference, Sequence,
     Step, compile_parts, passes,
@@ -53,11 +54,12 @@ fn agreeing_positions(backend: &dyn Backend, name: &str, checkpoint: &Checkpoint
     let (tokens, expected) = expected(name);
     let program = build_for(checkpoint, Wishes { context: Some(tokens.len()), ..Wishes::default() }).unwrap().program;
     let (prompt, width) = (run(backend, &program, &tokens, Vec::new()), program.output_width());
+    let tolerance = TOLERANCE.max(50.0 * backend.epsilon());
     let mut executor = compile(backend, &program, CacheFormat::F32.into());
     let agrees = |&at: &usize| {
         let (decoded, own) =
             (submit(&mut *executor, &step(&program, &tokens[at..=at], at)), at * width..(at + 1) * width);
-        [&decoded, &prompt[own.clone()]].iter().all(|ours| largest_gap(ours, &expected[own.clone()]) <= TOLERANCE)
+        [&decoded, &prompt[own.clone()]].iter().all(|ours| largest_gap(ours, &expected[own.clone()]) <= tolerance)
     };
     (0..tokens.len()).take_while(agrees).count()
 }
@@ -116,6 +118,27 @@ fn a_split_between_the_cpu_and_both_drivers_on_vulkan_matches_the_cpu_alone() {
         let mut executor = compile_parts(&program, &parts, &[&cpu, &vulkan, &webgpu], limits).unwrap();
         let shared = submit(&mut *executor, &step(&program, &tokens, 0));
         assert!(largest_gap(&shared, &run(&cpu, &program, &tokens, Vec::new())) <= TOLERANCE, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs OpenVINO and onnxruntime"]
+fn dense_folders_match_transformers_as_graphs_and_others_are_refused() {
+    let dense = [
+        "llama", "llama3", "mistral", "qwen2", "qwen3", "yarn", "gemma3", "granite", "mistral3", "phi3", "phi4",
+        "gemma4",
+    ];
+    for backend in
+        [Onnx::new(OpenVino::open("CPU", None).unwrap(), None), Onnx::new(Ascend::open(None, None).unwrap(), None)]
+    {
+        for name in NAMES {
+            if dense.contains(&name) {
+                assert_eq!(agreeing_positions(&backend, name, &imported(name)), expected(name).0.len(), "{name}");
+            } else {
+                let outcome = backend.compile(&build(&imported(name)).unwrap().program, Limits::default());
+                assert!(matches!(outcome, Err(vicugna_program::Error::Uncovered { .. })), "{name}");
+            }
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Attention against the reference, in every format of the cache.
 
 use super::Outcome;
+use super::coverage::Coverage;
 use super::ops::{FLOAT_TOLERANCE, compare, on_rows};
 use super::samples::Samples;
 use crate::CacheFormat::{F16, F32, Q4_0, Q8_0};
@@ -23,7 +24,7 @@ fn spread(samples: &mut Samples, width: usize) -> Tensor {
 }
 
 pub fn grouped(backend: &dyn Backend) -> Outcome {
-    let mut samples = Samples::new(5);
+    let (mut samples, coverage) = (Samples::new(5), Coverage::of(backend));
     let cases = [
         // Query heads, cache heads, key width, value width, window, rows.
         (1, 1, 64, 64, None, 1),
@@ -35,15 +36,18 @@ pub fn grouped(backend: &dyn Backend) -> Outcome {
     ];
     for (case, cache) in cases.into_iter().flat_map(|case| FORMATS.map(|cache| (case, cache))) {
         let (query_heads, heads, key_width, value_width, window, rows) = case;
+        let cache = CacheFormats { keys: coverage.cache(cache.keys), values: coverage.cache(cache.values) };
         let weights =
             [query_heads * key_width, heads * key_width, heads * value_width].map(|width| spread(&mut samples, width));
-        let sinks = (heads == 2).then(|| samples.vector(query_heads));
+        let sinks = (heads == 2 && coverage == Coverage::All).then(|| samples.vector(query_heads));
         let program = on_rows(INPUT, |net, x| {
             let [queries, keys, values] = weights.each_ref().map(|weight| x.linear(weight, None));
             queries.attend_with_sinks(net.cache(keys, values, heads, window), 0.7, sinks.as_ref())
         })?;
         let what = format_args!("{case:?} in {cache:?}");
-        compare(what, backend, &program, rows, samples.values(rows * INPUT), cache, FLOAT_TOLERANCE)?;
+        // A graph's runtime may attend to a step's own keys and values before it rounds them.
+        let tolerance = if coverage == Coverage::Dense && cache.keys == F16 { 1e-2 } else { FLOAT_TOLERANCE };
+        compare(what, backend, &program, rows, samples.values(rows * INPUT), cache, tolerance)?;
     }
     Ok(())
 }

@@ -10,14 +10,16 @@
 
 mod attention;
 mod contract;
+mod coverage;
 mod ops;
 mod prompts;
 mod samples;
 mod schedule;
 
+pub use coverage::is_uncovered;
 pub use prompts::quick;
 pub use samples::{Precision, hybrid_model};
-pub use schedule::{run_alone, run_shuffled};
+pub use schedule::{run_alone, run_shuffled, whole_step};
 
 use crate::Backend;
 

@@ -1,6 +1,7 @@
 //! Each op against the reference.
 
-use super::samples::{Precision, Samples, VOCABULARY, hybrid_model, rope};
+use super::coverage::Coverage;
+use super::samples::{Precision, Samples, VOCABULARY, rope};
 use super::schedule::whole_step;
 use super::{Outcome, close, run_alone, same};
 use crate::{
@@ -161,10 +162,10 @@ pub fn delta_net(backend: &dyn Backend) -> Outcome {
 
 pub fn whole_model(backend: &dyn Backend) -> Outcome {
     for (precision, length, tolerance) in [(Precision::Float, 60, 5e-3), (Precision::Mixed, 7, 0.25)] {
-        let program = hybrid_model(precision);
+        let program = Coverage::of(backend).model(precision);
         let tokens: Vec<u32> = (0..length).map(|index| index * 7 % VOCABULARY as u32).collect();
         let [got, expected] = [backend, &Reference].map(|backend| run_alone(backend, &program, &tokens));
-        close(format_args!("{precision:?}"), &got?, &expected?, tolerance)?;
+        close(format_args!("{precision:?}"), &got?, &expected?, least(backend, tolerance))?;
     }
     Ok(())
 }
@@ -190,7 +191,7 @@ pub fn encoder(backend: &dyn Backend) -> Outcome {
         Ok(executor.wait(ticket)?.values().to_vec())
     };
     let together = run(backend, &lengths)?;
-    close("against the reference", &together, &run(&Reference, &lengths)?, FLOAT_TOLERANCE)?;
+    close("against the reference", &together, &run(&Reference, &lengths)?, least(backend, FLOAT_TOLERANCE))?;
     let alone = lengths.into_iter().map(|rows| run(backend, &[rows])).collect::<Result<Vec<_>>>()?;
     same("alone and together", &alone.concat(), &together)
 }
@@ -215,5 +216,10 @@ pub fn compare(
         let ticket = executor.submit(&step)?;
         Ok(executor.wait(ticket)?.values().to_vec())
     };
-    close(what, &run(backend)?, &run(&Reference)?, tolerance)
+    close(what, &run(backend)?, &run(&Reference)?, least(backend, tolerance))
+}
+
+/// No tolerance is below what the back end's floats allow.
+fn least(backend: &dyn Backend, tolerance: f32) -> f32 {
+    tolerance.max(20.0 * backend.epsilon())
 }

@@ -1,5 +1,6 @@
 //! Prompts that a back end may round in a way of its own.
 
+use super::coverage::Coverage;
 use super::ops::on_rows;
 use super::samples::{Samples, rope};
 use super::schedule::whole_step;
@@ -79,7 +80,7 @@ pub fn experts(backend: &dyn Backend) -> Outcome {
 
 /// Two texts in one step and the rest of one in another, on pages that a broken text has used before.
 pub fn attention(backend: &dyn Backend) -> Outcome {
-    let mut samples = Samples::new(17);
+    let (mut samples, coverage) = (Samples::new(17), Coverage::of(backend));
     let cases = [
         // Query heads, cache heads, key width, value width, window, the cache's format, and whether it looks both ways.
         (4, 2, 32, 48, None, CacheFormat::F16, false),
@@ -88,7 +89,8 @@ pub fn attention(backend: &dyn Backend) -> Outcome {
     ];
     for case @ (query_heads, heads, key_width, value_width, window, cache, is_bidirectional) in cases {
         let widths = [query_heads * key_width, heads * key_width, heads * value_width];
-        let (width, sinks) = (widths.iter().sum(), (heads == 2).then(|| samples.vector(query_heads)));
+        let (width, sinks) =
+            (widths.iter().sum(), (heads == 2 && coverage == Coverage::All).then(|| samples.vector(query_heads)));
         let program = on_rows(width, |net, x| {
             let [queries, keys, values] =
                 [0, 1, 2].map(|part| x.columns(widths[..part].iter().sum()..widths[..=part].iter().sum()));
@@ -117,7 +119,8 @@ pub fn attention(backend: &dyn Backend) -> Outcome {
                 }
             });
         let steps = Vec::from_iter([broken].into_iter().chain(sound));
-        let [got, expected] = [backend, &Reference].map(|backend| run_with(cache, backend, &program, &steps));
+        let [got, expected] =
+            [backend, &Reference].map(|backend| run_with(coverage.cache(cache), backend, &program, &steps));
         close(format_args!("{case:?}"), &got?, &expected?, 0.02)?;
     }
     Ok(())

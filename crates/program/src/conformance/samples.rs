@@ -1,5 +1,6 @@
 //! Seeded weights, inputs and models.
 
+use super::coverage::Coverage;
 use crate::{Activation, Builder, DeltaNet, Gain, Pairing, Program, Projection, Rope, Route, Routing, Rows};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use vicugna_formats::{Format, Tensor};
@@ -97,6 +98,10 @@ pub enum Precision {
 /// A small model with every op: full attention, windowed attention and a convolution, each followed by a gated MLP,
 /// and experts and a delta net before the last.
 pub fn hybrid_model(precision: Precision) -> Program {
+    sample_model(precision, Coverage::All)
+}
+
+pub fn sample_model(precision: Precision, coverage: Coverage) -> Program {
     let (width, formats) = match precision {
         Precision::Float => (32, &[Format::F32][..]),
         Precision::Mixed => (256, &Format::ALL[..]),
@@ -106,16 +111,17 @@ pub fn hybrid_model(precision: Precision) -> Program {
     let mut x = net.embed(&model.samples.matrix(Format::F16, VOCABULARY, width)) * 16.0;
     for layer in 0..3 {
         let h = model.norm(x, width);
-        let mixed = match layer {
-            0 => model.attention(&net, h, None),
-            1 => h.causal_conv(&model.samples.matrix(Format::F32, width, 4)) * 8.0,
-            _ => model.attention(&net, h, Some(40)),
+        let is_hybrid = layer == 1 && coverage == Coverage::All;
+        let mixed = if is_hybrid {
+            h.causal_conv(&model.samples.matrix(Format::F32, width, 4)) * 8.0
+        } else {
+            model.attention(&net, h, (layer == 2).then_some(40))
         };
         x = x + model.linear(mixed, width);
         let h = model.norm(x, width);
         let gated = model.linear(h, width).activate(Activation::Silu) * model.linear(h, width);
         x = x + model.linear(gated, width);
-        if layer == 1 {
+        if is_hybrid {
             x = x + model.experts(x);
             let (delta, h) = (model.samples.delta_net([1, 2], [8, width / 2]), model.norm(x, width));
             let [mixed, a, b] = [delta.input_width(), 2, 2].map(|width| model.linear(h, width));

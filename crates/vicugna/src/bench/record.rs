@@ -48,10 +48,7 @@ impl Record<'_> {
         let [keys, values] = setting.cache.map(|cache| format!("{cache:?}").to_lowercase());
         let (setup, Placement { shares, pins, .. }) = (info.setup(), &setting.placement);
         let gpus = setup.devices.iter().filter(|found| found.device != Device::Cpu);
-        let api = setup
-            .devices
-            .iter()
-            .find_map(|found| if let Device::Gpu(api, _) = found.device { Some(api) } else { None });
+        let is_accelerated = setup.devices[0].device.is_accelerator();
         let list = |items: Vec<String>, separator: &str, none: &str| {
             Value::from(if items.is_empty() { none.into() } else { items.join(separator) })
         };
@@ -60,7 +57,7 @@ impl Record<'_> {
             ("build_number", 0.into()),
             ("cpu_info", vicugna_api::processor_name().into()),
             ("gpu_info", list(gpus.map(|found| found.name.clone()).collect(), ", ", "")),
-            ("backends", api.map_or("CPU", |api| api.name()).into()),
+            ("backends", setup.devices[0].device.api_name().into()),
             ("model_filename", self.path.to_string_lossy().into()),
             ("model_type", self.model_type().into()),
             ("model_size", info.weight_bytes.into()),
@@ -75,18 +72,22 @@ impl Record<'_> {
             ("type_v", values.into()),
             ("n_gpu_layers", setup.gpu_layers.into()),
             ("n_cpu_moe", setup.cpu_experts.into()),
-            ("split_mode", api.map_or("none", |_| "layer").into()),
+            ("split_mode", if is_accelerated { "layer" } else { "none" }.into()),
             ("main_gpu", 0.into()),
             ("no_kv_offload", false.into()),
             ("flash_attn", 1.into()),
             ("devices", list(setup.devices.iter().map(|found| found.device.to_string()).collect(), "/", "")),
             (
                 "tensor_split",
-                list(shares.iter().filter(|_| api.is_some()).map(|share| format!("{share:.2}")).collect(), "/", "0.00"),
+                list(
+                    shares.iter().filter(|_| is_accelerated).map(|share| format!("{share:.2}")).collect(),
+                    "/",
+                    "0.00",
+                ),
             ),
             (
                 "tensor_buft_overrides",
-                list(pins.iter().filter(|_| api.is_some()).map(ToString::to_string).collect(), ";", "none"),
+                list(pins.iter().filter(|_| is_accelerated).map(ToString::to_string).collect(), ";", "none"),
             ),
             ("load_mode", "mmap".into()),
             ("lazy_mode", "auto".into()),

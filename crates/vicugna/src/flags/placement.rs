@@ -10,8 +10,8 @@ use super::on_or_off;
 #[derive(Args)]
 #[command(next_help_heading = "Devices")]
 pub struct PlacementFlags {
-    /// auto, cpu, or a list of cuda, rocm, metal, vulkan or webgpu, each with an optional :N. auto takes the best GPU that
-    /// works, and else the CPU; a device that is named and fails is an error
+    /// auto, cpu, or a list of cuda, rocm, metal, vulkan, webgpu or ascend, each with an optional :N, or openvino with an
+    /// optional :CPU, :GPU or :NPU. auto takes the best that works, and else the CPU; a named device that fails is an error
     #[arg(long, alias = "-dev", env = "LLAMA_ARG_DEVICE", default_value = "auto")]
     device: List<Device>,
     /// The same as `vicugna devices`

@@ -3,14 +3,13 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use etcetera::BaseStrategy;
 use vicugna_gpu::streams::{Streams, Vendor};
 use vicugna_gpu::vulkan::Vulkan;
 use vicugna_gpu::webgpu::{Base, WebGpu};
 use vicugna_gpu::{Demands, Driver, Gpu, Trust};
 use vicugna_program::{Limits, Program};
 
-use super::{Accelerator, Found, Kind, Needs, refusal};
+use super::{Accelerator, Found, Kind, Needs, cache_folder, refusal};
 use crate::{Device, GpuApi, Result, available_memory};
 
 pub fn list(api: GpuApi) -> Result<Vec<Found>> {
@@ -47,8 +46,7 @@ pub fn open(found: &Found, must_pass: bool) -> Result<Arc<dyn Accelerator>> {
         Ok(Arc::new(if let Some(trust) = trust { Gpu::trusted(driver, trust)? } else { Gpu::new(driver) }))
     }
     let Device::Gpu(api, Some(index)) = found.device else { unreachable!("{} is not a listed GPU", found.device) };
-    let cache =
-        etcetera::choose_base_strategy().ok().map(|folders| folders.cache_dir().join("vicugna").join("kernels"));
+    let cache = cache_folder("kernels");
     let identity = &format!("{} {}", found.name, found.details);
     let trust =
         must_pass.then_some(Trust { identity, cache: cache.as_deref(), has_own_memory: found.kind == Kind::Discrete });

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "gpu")]
 mod gpu;
+#[cfg(feature = "onnx")]
+mod graph;
 mod shop;
 mod speed;
 
@@ -48,27 +50,42 @@ impl Found {
 
     /// Whether `name` names it, or its API.
     pub fn is(&self, name: Device) -> bool {
-        name == self.device
-            || matches!((name, self.device), (Device::Gpu(api, None), Device::Gpu(own, _)) if api == own)
+        name == self.device || name == self.device.api()
     }
 
-    /// Runs the conformance suite, and yields each check's name and what went wrong in it.
-    pub fn check(&self) -> Result<impl Iterator<Item = (&'static str, Option<String>)> + use<>> {
+    /// Runs the conformance suite, and yields each check's name and verdict.
+    pub fn check(&self) -> Result<impl Iterator<Item = (&'static str, Verdict)> + use<>> {
         let backend: Arc<dyn Backend> = match self.device {
-            Device::Gpu(..) => gpu::open(self, false)?,
-            _ => Arc::new(Hardware::host(&Options::default())?.cpu),
+            Device::Cpu => Arc::new(Hardware::host(&Options::default())?.cpu),
+            _ => System::default().open_as(self, false)?,
         };
-        let checks = conformance::CHECKS.into_iter();
-        Ok(checks.map(move |(name, check)| (name, check(&*backend).err().map(|error| error.to_string()))))
+        let verdict = |outcome: conformance::Outcome| match outcome {
+            Ok(()) => Verdict::Passed,
+            Err(error) if conformance::is_uncovered(&*error) => Verdict::Uncovered,
+            Err(error) => Verdict::Failed(error.to_string()),
+        };
+        Ok(conformance::CHECKS.into_iter().map(move |(name, check)| (name, verdict(check(&*backend)))))
     }
 }
 
-/// The CPU, and then each API's devices with the best first, or why it has none.
-pub fn devices() -> Vec<Result<Found>> {
-    let cpu = Hardware::host(&Options::default()).map(|hardware| hardware.found);
-    let own = |api| System.list(api).map_or_else(|error| vec![Err(error)], |all| all.into_iter().map(Ok).collect());
-    let is_native = |api: &GpuApi| *api != GpuApi::Metal || cfg!(target_vendor = "apple");
-    [cpu].into_iter().chain(GpuApi::ALL.into_iter().filter(is_native).flat_map(own)).collect()
+pub enum Verdict {
+    Passed,
+    /// The check is about an op that the device refuses at the load.
+    Uncovered,
+    Failed(String),
+}
+
+/// Those that `name` names, or why its API has none. [`Device::Auto`] is the CPU and then each API's, the best first.
+pub fn devices(name: Device) -> Vec<Result<Found>> {
+    let is_native = |api: &Device| *api != Device::Gpu(GpuApi::Metal, None) || cfg!(target_vendor = "apple");
+    match name {
+        Device::Auto => [Device::Cpu].into_iter().chain(Device::apis().filter(is_native)).flat_map(devices).collect(),
+        Device::Cpu => vec![Hardware::host(&Options::default()).map(|hardware| hardware.found)],
+        _ => match System::default().list(name) {
+            Ok(all) => all.into_iter().filter(|found| found.is(name)).map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        },
+    }
 }
 
 /// A back end with memory of its own.
@@ -76,8 +93,22 @@ pub trait Accelerator: Backend + Send + Sync {
     fn needs(&self, program: &Program, limits: Limits) -> Result<Needs, String>;
     fn free_bytes(&self) -> Option<u64>;
     /// In bytes a second.
-    fn read_rate(&self) -> Result<f64, String>;
-    fn has_matrix_units(&self) -> bool;
+    fn read_rate(&self) -> Result<f64, String> {
+        Err("it cannot be measured".into())
+    }
+
+    fn has_matrix_units(&self) -> bool {
+        false
+    }
+
+    fn holds_one_sequence(&self) -> bool {
+        false
+    }
+
+    /// Whether each step pays for the whole context, however little of it is used.
+    fn has_fixed_context(&self) -> bool {
+        false
+    }
 }
 
 pub struct Needs {
@@ -147,17 +178,9 @@ pub fn refusal(device: Device, reason: impl ToString) -> Error {
     Error::Device { device, reason: reason.to_string() }
 }
 
-#[cfg(not(feature = "gpu"))]
-mod gpu {
-    use super::*;
-
-    const LEFT_OUT: &str = "this build lacks the feature `gpu`";
-
-    pub fn list(api: GpuApi) -> Result<Vec<Found>> {
-        Err(refusal(Device::Gpu(api, None), LEFT_OUT))
-    }
-
-    pub fn open(found: &Found, _: bool) -> Result<Arc<dyn Accelerator>> {
-        Err(refusal(found.device, LEFT_OUT))
-    }
+/// Where a back end keeps what it can make again.
+#[cfg(any(feature = "gpu", feature = "onnx"))]
+fn cache_folder(name: &str) -> Option<std::path::PathBuf> {
+    use etcetera::BaseStrategy;
+    etcetera::choose_base_strategy().ok().map(|folders| folders.cache_dir().join("vicugna").join(name))
 }

@@ -6,7 +6,7 @@ use vicugna_formats::{Format, Tensor};
 use vicugna_program::{Activation, Builder, Gain, Limits, PAGE_TOKENS, Pairing, Program, Report, Rope, Sequence, Step};
 
 use super::{Accelerator, Found, Kind, Shop, System, refusal};
-use crate::Result;
+use crate::{Device, Result};
 
 /// Of Llama 2 7B: a row, the feed-forward block, the vocabulary and the layers.
 const LLAMA: [usize; 4] = [4096, 11_008, 32_000, 32];
@@ -30,12 +30,12 @@ pub struct Speed {
 }
 
 impl Found {
-    /// `None` for the CPU.
+    /// `None` for all but a GPU that runs our kernels.
     pub fn speed(&self) -> Result<Option<Speed>> {
-        if self.kind == Kind::Cpu {
+        if !matches!(self.device, Device::Gpu(..)) {
             return Ok(None);
         }
-        let gpu = System.open(self)?;
+        let gpu = System::default().open(self)?;
         let mut sizes @ [width, hidden, ..] = if self.kind == Kind::Software { TOY } else { LLAMA };
         // A layer's weights and cache take under 5 bits for a weight, and the rest as much as 4 layers.
         let room = gpu.free_bytes().unwrap_or(self.memory_bytes) / (width * (4 * width + 3 * hidden) * 5 / 8) as u64;

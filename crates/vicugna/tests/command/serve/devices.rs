@@ -4,9 +4,15 @@ use super::{CHATS, Server, ask};
 use crate::devices::{driver_variables, with_the_driver};
 use crate::{BINARY, Folder, Outcome, vicugna};
 
-const QUESTION: &str = "What is the capital of France?";
+pub const QUESTION: &str = "What is the capital of France?";
 /// As transformers and llama.cpp start their answers.
-const ANSWER: &str = "The capital of France is Paris.";
+pub const ANSWER: &str = "The capital of France is Paris.";
+
+pub fn smollm2(folder: &Folder, format: &str) -> String {
+    let path = folder.path(&format!("{format}.gguf"));
+    assert_cmd::Command::new(BINARY).args(["quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", &path, format]).stdout();
+    path
+}
 
 #[test]
 #[ignore = "needs Vulkan, and SmolLM2 from the hub"]
@@ -14,10 +20,7 @@ fn a_real_model_answers_on_vulkan_through_both_drivers() {
     let (folder, variables) = (Folder::new(), driver_variables());
     let variables = Vec::from_iter(variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     for format in ["Q8_0", "Q4_K_M"] {
-        let model = &folder.path(&format!("{format}.gguf"));
-        assert_cmd::Command::new(BINARY)
-            .args(["quantize", "HuggingFaceTB/SmolLM2-135M-Instruct", model, format])
-            .stdout();
+        let model = &smollm2(&folder, format);
         for (device, split, devices) in [("vulkan", "-ngl=all", 1), ("webgpu", "-ngl=all", 1), ("vulkan", "-ngl=9", 2)]
         {
             let flags = [model, "-dev", device, split, "--temp", "0", "-n", "7", "--spec-type", "none"];

@@ -3,6 +3,7 @@ mod adapters;
 mod calls;
 mod devices;
 mod editors;
+mod graphs;
 mod library;
 mod load;
 mod pages;
