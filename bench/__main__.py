@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import cap, download, embedding, engines, launch, serving, soak
+from bench import breadth, cap, download, embedding, engines, growth, launch, ranks, serving, soak
 from bench.accuracy import Accuracy
 from bench.engines import Test
 from bench.llama_cpp import LlamaCpp
 from bench.models import Models
-from bench.options import GROUPS, Options, parse
+from bench.options import DEFAULT_FILES, Options, parse
 from bench.process import BenchError
 from bench.speed import Case, Race
 from bench.vicugna import Vicugna
@@ -23,7 +23,7 @@ def main(options: Options) -> None:
     for file in options.files("files"):
         print(models.get(file))
     # Everything is built before anything is timed.
-    if not [models.get(file) for section in [*GROUPS["all"], "cap"] for file in options.files(section)]:
+    if not [models.get(file) for section in DEFAULT_FILES.keys() - {"files"} for file in options.files(section)]:
         return
     vicugna = Vicugna(options.vicugna) if options.vicugna else Vicugna.set_up()
     # The peers are built for the CPU.
@@ -40,7 +40,11 @@ def main(options: Options) -> None:
     serving.report(options.files("serve"), models, vicugna.command, options.threads, options.rounds)
     embedding.report(options.files("embed"), models, vicugna.command, options.threads, options.rounds)
     soak.report(options.files("soak"), models, vicugna.command, options.threads, options.minutes)
+    ranks.report(options.files("ranks"), models, vicugna.command, options.rounds)
+    growth.report(options.files("growth"), models, vicugna.command, options.threads)
     with TemporaryDirectory(dir=options.cache) as scratch:
+        if options.files("breadth"):
+            breadth.report(models, vicugna.command, options.threads, options.rounds, Path(scratch))
         download.report(options.files("download"), models, vicugna.command, options.rounds, Path(scratch))
         accuracy = Accuracy(models, vicugna.command, options.threads, options.chunks, Path(scratch), options.text)
         if files := options.files("accuracy"):
@@ -66,6 +70,8 @@ def report_speed(options: Options, models: Models, vicugna: Vicugna) -> None:
     peers = [engines.llama_cpp(models.llama.tool("llama-bench"))]
     if options.ik:
         peers.append(engines.ik_llama_cpp(options.ik))
+    if options.openvino:
+        peers.append(engines.Engine("OpenVINO", (vicugna.command, "bench", "-dev", "openvino:CPU")))
     Race(engines.vicugna(vicugna.command), peers, options.threads, options.all_settings).report(cases, models, limits)
 
 

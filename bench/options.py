@@ -26,11 +26,14 @@ DEFAULT_FILES = {
     "download": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
     "accuracy": [ModelFile("SmolLM2-360M", recipe) for recipe in FORMATS],
     "quantize": [ModelFile("SmolLM2-360M", recipe) for recipe in QUANTIZED],
+    "ranks": [ModelFile("SmolLM2-1.7B", "Q4_K_M")],
+    "breadth": [ModelFile("SmolLM2-135M", "Q4_K_M")],
+    "growth": [ModelFile("SmolLM2-135M", "Q4_K_M")],
     "files": TIMED,
 }
 GROUPS = {
     "speed": ["prompt", "decode", "depth"],
-    "all": [name for name in DEFAULT_FILES if name not in ("cap", "files")],
+    "all": [name for name in DEFAULT_FILES if name not in ("cap", "ranks", "growth", "files")],
 }
 
 
@@ -53,6 +56,7 @@ class Options(argparse.Namespace):
     models_dir: Path | None
     llama_cpp: Path | None
     ik: Path | None
+    openvino: bool
     vicugna: Path | None
 
     def files(self, section: str) -> list[ModelFile]:
@@ -93,6 +97,7 @@ def parse() -> Options:
     add("--models-dir", type=Path, metavar="DIR", help="holds MODEL-RECIPE.gguf; missing files are made there")
     add("--llama-cpp", type=existing, metavar="DIR", help="a CMake build folder of llama.cpp, used as it is")
     add("--ik", type=existing, metavar="FILE", help="the llama-bench of ik_llama.cpp, as a second peer")
+    add("--openvino", action="store_true", help="our OpenVINO back end on the CPU, as a further peer")
     add("--vicugna", type=existing, metavar="DIR", help="holds vicugna and examples/limits, used as they are")
     return parser.parse_intermixed_args(namespace=Options())
 

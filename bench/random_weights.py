@@ -1,4 +1,4 @@
-"""GGUF files of a published model's shapes, with random weights and no tokenizer.
+"""GGUF files of a published model's shapes, with random weights and a made-up vocabulary.
 
 llama-quantize picks a tensor's format from its name and the length of its rows. So it is given a thin model, with
 only a few rows per matrix, and those rows are then repeated: the real mix, at the speed of the disk.
@@ -107,5 +107,17 @@ def describe(model: str, output: Path, file_type: int) -> gguf.GGUFWriter:
         writer.add_rope_freq_base_swa(1e4)
         writer.add_final_logit_softcapping(30.0)
     writer.add_vocab_size(shape.vocabulary)
-    writer.add_tokenizer_model("none")
+    add_vocabulary(writer, shape.vocabulary)
     return writer
+
+
+def add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
+    """SentencePiece's three marks and its bytes, and then numbered words."""
+    kinds = gguf.TokenType
+    marks = [("<unk>", kinds.UNKNOWN), ("<s>", kinds.CONTROL), ("</s>", kinds.CONTROL)]
+    singles = [(f"<0x{byte:02X}>", kinds.BYTE) for byte in range(256)]
+    tokens = [*marks, *singles, *((f"\u2581w{number}", kinds.NORMAL) for number in range(size))][:size]
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list([text for text, _ in tokens])
+    writer.add_token_types([kind for _, kind in tokens])
+    writer.add_token_scores([0.0] * size)

@@ -1,6 +1,7 @@
 """Starts servers on loopback, and calls them."""
 
 import json
+import os
 import socket
 import subprocess
 import time
@@ -35,12 +36,13 @@ def server(*command: Argument) -> Iterator[Server]:
         port = vacant.getsockname()[1]
     words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
     note(f"  {' '.join(words)}")
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env={}) as process:
+    variables = {"PATH": os.environ["PATH"]}
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=variables) as process:
         try:
             while not is_ready(port):
                 if process.poll() is not None:
                     raise BenchError(f"{words[0]} ended with status {process.returncode}")
-                time.sleep(0.1)
+                time.sleep(0.01)
             yield Server(port, process.pid)
         finally:
             process.terminate()

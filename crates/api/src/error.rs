@@ -32,6 +32,10 @@ pub enum Error {
     WrongPurpose { wanted: &'static str, loaded: Purpose },
     #[error("{device} cannot be used: {reason}")]
     Device { device: Device, reason: String },
+    #[error("the ranks cannot share the model: {0}")]
+    Ranks(String),
+    #[error(transparent)]
+    Mpi(#[from] vicugna_mpi::Error),
     /// In the JSON of options or settings.
     #[error("invalid setting: {0}")]
     Keyword(String),

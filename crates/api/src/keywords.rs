@@ -84,11 +84,7 @@ impl Settings {
             words.regex.map(Grammar::Regex),
             words.grammar.map(Grammar::Gbnf),
         ];
-        let mut given = grammars.into_iter().flatten();
-        self.grammar = given.next().or(self.grammar);
-        match given.next() {
-            Some(_) => Err(Error::Keyword("give only one of `json_schema`, `regex` and `grammar`".into())),
-            None => Ok(self),
-        }
+        self.set_grammar(grammars).map_err(|error| Error::Keyword(error.to_string()))?;
+        Ok(self)
     }
 }

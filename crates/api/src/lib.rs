@@ -54,7 +54,7 @@ pub use service::{Listener, Service, Stream, Update, Usage};
 pub use settings::Settings;
 #[cfg(feature = "hub")]
 pub use source::{Progress, Source};
-pub use start::{Found, Kind, Speed, Verdict, devices};
+pub use start::{Found, Kind, Ranks, Speed, Verdict, devices};
 pub use summary::{Finish, Summary};
 pub use transcript::Piece;
 pub use vectors::{Batch, normalize};

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{CacheFormats, Error, Overrides, Placement, Purpose, Result, Setup, Warning};
+use crate::{CacheFormats, Error, Overrides, Placement, Purpose, Ranks, Result, Setup, Warning};
 
 /// The default leaves every choice to the library.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub placement: Placement,
+    /// Shares the layers out among these. Only rank 0 opens the model, and the others [follow](Ranks::follow).
+    pub ranks: Option<Ranks>,
     /// Gives prompts on a GPU the arithmetic of replies, so that no result depends on the load or the cache. It is much
     /// slower. The CPU always does so.
     pub exact_prompts: bool,

@@ -50,6 +50,22 @@ pub struct Settings {
     pub interrupt: Arc<AtomicBool>,
 }
 
+impl Settings {
+    /// Takes the one that is given, if any, of the ways to state a grammar.
+    pub fn set_grammar(&mut self, ways: impl IntoIterator<Item = Option<Grammar>>) -> Result<(), InvalidSetting> {
+        let mut given = Vec::from_iter(ways.into_iter().flatten());
+        if given.len() > 1 {
+            return Err(InvalidSetting::new(
+                "the number of grammars, regular expressions and schemas",
+                "only one",
+                given.len(),
+            ));
+        }
+        self.grammar = given.pop().or(self.grammar.take());
+        Ok(())
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {

@@ -1,6 +1,7 @@
 //! Takes requests in, and runs one step at a time.
 
-use std::time::Instant;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use vicugna_program::{Backend, Executor, Index, Limits, Outputs, PAGE_TOKENS, Program, Step, Ticket, most_pages};
 
@@ -32,6 +33,8 @@ impl Default for Config {
 pub struct Engine {
     executor: Box<dyn Executor>,
     pub(crate) scheduler: Scheduler,
+    /// The oldest first.
+    flights: VecDeque<Flight>,
     drafter: Option<Box<Drafter>>,
     /// Room to sample in, which all jobs share.
     candidates: Candidates,
@@ -39,6 +42,15 @@ pub struct Engine {
     vocabulary: usize,
     successor: Option<Successor>,
     has_failed: bool,
+}
+
+/// A step that has been submitted.
+struct Flight {
+    step: Step,
+    /// The job behind each sequence, unless it has ended or gone back since.
+    members: Vec<Option<JobId>>,
+    ticket: Result<Ticket>,
+    time: Duration,
 }
 
 type Successor = Box<dyn FnOnce(&Error) -> Option<Engine> + Send>;
@@ -80,12 +92,14 @@ impl Engine {
         let positions = program.table_len(Index::Position).unwrap_or(usize::MAX);
         let whole = if program.is_bidirectional() { rows } else { usize::MAX };
         let snapshots = slots..slots + if config.share_prefixes { crate::snapshot_slots(program) } else { 0 };
+        let executor = backend.compile(program, Limits { slots: snapshots.end, ..config.limits })?;
         Ok(Self {
             drafter: None,
             successor: None,
             has_failed: false,
-            executor: backend.compile(program, Limits { slots: snapshots.end, ..config.limits })?,
-            scheduler: Scheduler::new(program, config, snapshots),
+            scheduler: Scheduler::new(program, config, snapshots, executor.stages()),
+            executor,
+            flights: VecDeque::new(),
             candidates: Candidates::default(),
             context: config.context.min(pages.saturating_mul(PAGE_TOKENS)).min(positions).min(whole),
             vocabulary: program.table_len(Index::Token).unwrap_or(0),
@@ -111,6 +125,11 @@ impl Engine {
     /// Whether the back end failed in the last step.
     pub fn has_failed(&self) -> bool {
         self.has_failed
+    }
+
+    /// The share of the cache that running jobs hold, from 0 to 1.
+    pub fn cache_use(&self) -> f64 {
+        self.scheduler.cache_use()
     }
 
     /// See [`Executor::lock_weights`].
@@ -168,6 +187,10 @@ impl Engine {
     pub fn rewind(&mut self, id: JobId, length: usize) -> Result<()> {
         self.open_job(id)?;
         self.scheduler.rewind(id, length);
+        self.flights
+            .iter_mut()
+            .flat_map(|flight| &mut flight.members)
+            .for_each(|member| _ = member.take_if(|own| *own == id));
         Ok(())
     }
 
@@ -176,19 +199,29 @@ impl Engine {
         self.scheduler.remove(id, true);
     }
 
-    /// Runs one step and tells what came of it. Returns false if there was nothing to run.
-    pub fn step(&mut self, mut tell: impl FnMut(JobId, Event)) -> bool {
+    fn fill_stages(&mut self) {
         if let Some(drafter) = &mut self.drafter
             && let Some((replies, costs)) = self.scheduler.replies()
         {
             drafter.guess(replies, costs, self.vocabulary);
         }
-        let (step, members) = self.scheduler.plan();
-        if members.is_empty() {
-            return false;
+        while self.flights.len() < self.scheduler.stages {
+            let (step, members) = self.scheduler.plan();
+            if members.is_empty() {
+                return;
+            }
+            let (started, members) = (Instant::now(), members.into_iter().map(Some).collect());
+            let ticket = self.executor.submit(&step).map_err(Error::from);
+            self.flights.push_back(Flight { step, members, ticket, time: started.elapsed() });
         }
+    }
+
+    /// Runs one step and tells what came of it. Returns false if there was nothing to run.
+    pub fn step(&mut self, mut tell: impl FnMut(JobId, Event)) -> bool {
+        self.fill_stages();
+        let Some(Flight { step, members, ticket, time }) = self.flights.pop_front() else { return false };
         let started = Instant::now();
-        let outputs = self.executor.submit(&step).and_then(|ticket| self.executor.wait(ticket)).map_err(Error::from);
+        let outputs = ticket.and_then(|ticket| Ok(self.executor.wait(ticket)?));
         self.has_failed = outputs.is_err();
         if let Err(error) = &outputs
             && let Some(successor) = self.successor.take()
@@ -200,11 +233,14 @@ impl Engine {
             }
             return true;
         }
-        self.scheduler.observe(&step, started.elapsed());
+        // The wait for later stages also depends on other steps, so each is taken to be like the first.
+        let stages = self.scheduler.stages as u32;
+        self.scheduler.observe(&step, if stages == 1 { time + started.elapsed() } else { time * stages });
         let (mut first_row, mut drawn) = (0, Vec::new());
         for (&id, sequence) in members.iter().zip(&step.sequences) {
             let rows = first_row..first_row + sequence.wanted;
             first_row = rows.end;
+            let Some(id) = id.filter(|&id| self.scheduler.job(id).is_some()) else { continue };
             let outcome = outputs.clone().and_then(|outputs| {
                 let job = self.scheduler.job(id).expect("a member of the step");
                 if !std::mem::replace(&mut job.started, true) {

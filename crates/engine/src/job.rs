@@ -30,6 +30,10 @@ pub struct Job {
 pub struct Seat {
     pub lease: Lease,
     pub slot: usize,
+    /// The positions that came from the cache.
+    pub resumed: usize,
+    /// The end of its rows in steps that are still in flight, or else 0.
+    pub sent: usize,
     /// How many of the guesses in its last step were right, until the back end has been told.
     pub accepted: Option<usize>,
     /// The positions, in order, at which its recurrent state is to be saved.
@@ -70,7 +74,12 @@ impl Job {
     /// The positions that the job would like its next step to compute.
     pub fn pending(&self) -> Range<usize> {
         let rows = if let Goal::Score { rows, .. } = self.goal { rows } else { 1 };
-        self.computed()..self.tokens.len().min(self.first_wanted().saturating_add(rows))
+        let start = self.computed().max(self.seat.as_ref().map_or(0, |seat| seat.sent));
+        start..self.tokens.len().min(self.first_wanted().saturating_add(rows))
+    }
+
+    pub fn is_in_flight(&self) -> bool {
+        self.seat.as_ref().is_some_and(|seat| seat.sent > 0)
     }
 
     pub fn second_text(&self) -> Option<usize> {

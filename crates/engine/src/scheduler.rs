@@ -3,12 +3,15 @@
 //! Jobs are served in order of arrival, and one starts only when all before it have their rows in the step. So replies
 //! under way come first, and prompts fill the rest, cut where the step is full. When pages run short, the youngest job
 //! gives up its own and is computed again later. The oldest can always go on, because the pages hold a whole context.
+//!
+//! For an executor with several stages, replies are dealt out among as many steps, and a prompt is cut finer. Steps run in
+//! order, so a later one may use what an earlier one is still writing or has let go.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
-use vicugna_program::{Chore, Program, Report, Sequence, Step};
+use vicugna_program::{Chore, PAGE_TOKENS, Program, Report, Sequence, Step};
 
 use crate::cache::{Cache, Snapshots};
 use crate::drafts::Costs;
@@ -17,6 +20,8 @@ use crate::{Config, JobId, Reuse};
 
 /// The most rows of prompts in a step with a reply, so that a long prompt does not hold the reply up for long.
 const ROWS_BESIDE_A_REPLY: usize = 64;
+/// What a step costs beyond its rows, roughly, in rows.
+const STEP_OVERHEAD: usize = 16;
 
 pub struct Scheduler {
     /// Oldest first.
@@ -28,6 +33,7 @@ pub struct Scheduler {
     costs: Costs,
     free_slots: Vec<usize>,
     step_rows: usize,
+    pub stages: usize,
     /// Of the ready rows that the program takes, which are a job's states.
     pub input_width: usize,
     is_recurrent: bool,
@@ -43,7 +49,12 @@ struct Share {
 }
 
 impl Scheduler {
-    pub fn new(program: &Program, Config { limits, share_prefixes, .. }: Config, snapshots: Range<usize>) -> Self {
+    pub fn new(
+        program: &Program,
+        Config { limits, share_prefixes, .. }: Config,
+        snapshots: Range<usize>,
+        stages: usize,
+    ) -> Self {
         let (is_recurrent, is_bidirectional) = (program.is_recurrent(), program.is_bidirectional());
         Self {
             jobs: VecDeque::new(),
@@ -53,6 +64,7 @@ impl Scheduler {
             costs: Costs::default(),
             free_slots: (0..limits.slots).rev().collect(),
             step_rows: limits.rows,
+            stages,
             input_width: program.input_width(),
             is_recurrent,
             is_bidirectional,
@@ -79,6 +91,10 @@ impl Scheduler {
     pub fn adopt(&mut self, old: Self) {
         self.jobs = old.jobs.into_iter().map(|job| Job { seat: None, ..job }).collect();
         self.next_id = old.next_id;
+    }
+
+    pub fn cache_use(&self) -> f64 {
+        self.cache.used_share()
     }
 
     pub fn job(&mut self, id: JobId) -> Option<&mut Job> {
@@ -112,7 +128,8 @@ impl Scheduler {
                 step.tokens.extend_from_slice(&reply.guess.tokens[..*drafted]);
             }
             let second_text = job.second_text();
-            let Seat { lease, slot, accepted, .. } = job.seat.as_mut().expect("a job with a share is seated");
+            let Seat { lease, slot, accepted, sent, .. } = job.seat.as_mut().expect("a job with a share is seated");
+            *sent = positions.end;
             step.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
             let (position, rows) = (positions.start, positions.len() + drafted);
             step.sequences.push(Sequence {
@@ -131,13 +148,20 @@ impl Scheduler {
 
     fn share_rows(&mut self) -> Vec<Share> {
         let (mut shares, mut room, mut has_reply, mut prompt_rows) = (Vec::new(), self.step_rows, false, 0);
+        let most_replies = self.jobs.iter().filter(|job| job.seat.is_some()).count().div_ceil(self.stages);
+        let mut replies = 0;
         for index in 0..self.jobs.len() {
-            if self.jobs[index].pending().is_empty() {
+            let job = &self.jobs[index];
+            let (rows, is_reply) = (job.pending().len(), job.started && job.seat.is_some() && job.pending().len() == 1);
+            // Recurrent state is saved at a stop once the step that reaches it is back.
+            let awaits_stop = job.seat.as_ref().is_some_and(|seat| seat.stops.contains(&seat.sent));
+            if rows == 0 || awaits_stop || is_reply && replies == most_replies {
                 continue;
             }
-            let is_prompt = self.jobs[index].pending().len() > 1;
-            let allowed =
-                if has_reply && is_prompt { room.min(ROWS_BESIDE_A_REPLY.saturating_sub(prompt_rows)) } else { room };
+            replies += usize::from(is_reply);
+            let most_prompt_rows =
+                self.most_prompt_rows(job).min(if has_reply { ROWS_BESIDE_A_REPLY } else { room + prompt_rows });
+            let allowed = if rows > 1 { room.min(most_prompt_rows.saturating_sub(prompt_rows)) } else { room };
             let least = if self.is_bidirectional { self.jobs[index].tokens.len() } else { 1 };
             if allowed < least || !self.seat(index) {
                 break;
@@ -157,6 +181,15 @@ impl Scheduler {
             }
         }
         shares
+    }
+
+    /// Later stages idle for the first piece of a prompt, and earlier ones for the last. This weighs that against more steps.
+    fn most_prompt_rows(&self, job: &Job) -> usize {
+        if self.stages == 1 || self.is_bidirectional {
+            return usize::MAX;
+        }
+        let rows = job.seat.as_ref().map_or(job.tokens.len(), |seat| job.tokens.len().saturating_sub(seat.resumed));
+        (STEP_OVERHEAD * rows / (self.stages - 1)).isqrt().next_multiple_of(PAGE_TOKENS)
     }
 
     /// Adds the likeliest guesses of all replies, as far as they pay and take no page from another job.
@@ -197,6 +230,9 @@ impl Scheduler {
         let accepted = sequence.proposed.min(tokens.len().saturating_sub(certain + 1));
         seat.accepted = (self.is_recurrent && sequence.proposed > 0).then_some(accepted);
         self.cache.advance(&mut seat.lease, &tokens[..certain + accepted]);
+        if seat.sent <= certain {
+            seat.sent = 0;
+        }
         if seat.stops.contains(&seat.lease.len()) {
             self.save_state(index);
         }
@@ -204,9 +240,8 @@ impl Scheduler {
 
     pub fn rewind(&mut self, id: JobId, length: usize) {
         let Some(index) = self.index(id) else { return };
-        if let Some(Seat { lease, .. }) = &mut self.jobs[index].seat
-            && length < lease.len()
-            && (self.is_recurrent || !self.cache.rewind(lease, length))
+        if let Some(Seat { lease, sent, .. }) = &mut self.jobs[index].seat
+            && (*sent > 0 || length < lease.len() && (self.is_recurrent || !self.cache.rewind(lease, length)))
         {
             self.unseat(index, true);
         }
@@ -257,7 +292,7 @@ impl Scheduler {
         let Some(lease) = cache.admit(scope, prefix, job.tokens.len(), chores) else { return false };
         chores.extend(snapshots.restore(scope, prefix, slot));
         self.free_slots.pop();
-        job.seat = Some(Seat { lease, slot, accepted: None, stops });
+        job.seat = Some(Seat { resumed: lease.len(), lease, slot, sent: 0, accepted: None, stops });
         true
     }
 
@@ -276,7 +311,8 @@ impl Scheduler {
 
     fn save_state(&mut self, index: usize) {
         let scope = self.jobs[index].scope();
-        let Job { tokens, seat: Some(Seat { lease, slot, accepted, .. }), .. } = &mut self.jobs[index] else {
+        let Job { tokens, seat: Some(Seat { lease, slot, accepted, sent: 0, .. }), .. } = &mut self.jobs[index] else {
+            // A step in flight takes the state past the tokens that are known to be computed.
             return;
         };
         self.chores.extend(accepted.take().map(|rows| Chore::Accept { slot: *slot, rows }));
@@ -287,7 +323,9 @@ impl Scheduler {
     fn make_room(&mut self, index: usize, end: usize) -> bool {
         while !self.cache.grow(&mut self.jobs[index].seat.as_mut().expect("a running job").lease, end) {
             match self.jobs.iter().rposition(|job| job.seat.is_some()) {
-                Some(youngest) if youngest > index => self.unseat(youngest, true),
+                Some(youngest) if youngest > index && !self.jobs.iter().any(Job::is_in_flight) => {
+                    self.unseat(youngest, true)
+                }
                 _ => return false,
             }
         }

@@ -1,5 +1,6 @@
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use vicugna_cpu::{Cpu, Options};
 use vicugna_engine::{Config, Constraint, Engine, Error, Event, Finish, JobId, Logprobs, Request, Reuse, Sampling};
 use vicugna_formats::{Format, Tensor};
@@ -26,9 +27,50 @@ fn attention_model() -> Program {
 }
 
 fn engine(program: &Program, rows: usize, pages: usize, slots: usize) -> Engine {
-    let cpu = Cpu::new(Options { threads: Some(1), ..Options::default() }).unwrap();
-    let limits = Limits { rows, pages, slots, ..Limits::default() };
-    Engine::new(&cpu, program, Config { limits, ..Config::default() }).unwrap()
+    staged(1, program, Limits { rows, pages, slots, ..Limits::default() }).0
+}
+
+/// With the rows of each step that it submits, and how many were then in flight.
+fn staged(stages: usize, program: &Program, limits: Limits) -> (Engine, Receiver<(usize, usize)>) {
+    let (log, steps) = channel();
+    (Engine::new(&Staged(stages, log), program, Config { limits, ..Config::default() }).unwrap(), steps)
+}
+
+struct Staged(usize, Sender<(usize, usize)>);
+
+struct Stages {
+    executor: Box<dyn Executor>,
+    stages: usize,
+    in_flight: usize,
+    log: Sender<(usize, usize)>,
+}
+
+impl Backend for Staged {
+    fn compile(&self, program: &Program, limits: Limits) -> vicugna_program::Result<Box<dyn Executor>> {
+        let executor = Cpu::new(Options { threads: Some(1), ..Options::default() })?.compile(program, limits)?;
+        Ok(Box::new(Stages { executor, stages: self.0, in_flight: 0, log: self.1.clone() }))
+    }
+}
+
+impl Executor for Stages {
+    fn submit(&mut self, step: &Step) -> vicugna_program::Result<Ticket> {
+        self.in_flight += 1;
+        self.log.send((step.tokens.len(), self.in_flight)).ok();
+        self.executor.submit(step)
+    }
+
+    fn wait(&mut self, ticket: Ticket) -> vicugna_program::Result<Outputs<'_>> {
+        self.in_flight -= 1;
+        self.executor.wait(ticket)
+    }
+
+    fn states(&self) -> &[f32] {
+        self.executor.states()
+    }
+
+    fn stages(&self) -> usize {
+        self.stages
+    }
 }
 
 fn request(prompt: Vec<u32>, seed: u32, max_tokens: usize) -> Request {
@@ -82,9 +124,10 @@ fn answer<const N: usize>(engine: &mut Engine, requests: [Request; N]) -> [Reply
 
 #[test]
 fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others() {
-    for (seed, program) in (0..12).zip([attention_model(), hybrid_model(Precision::Float)].iter().cycle()) {
+    for (seed, program) in (0..24).zip([attention_model(), hybrid_model(Precision::Float)].iter().cycle()) {
         let mut rng = StdRng::seed_from_u64(seed);
-        let mut busy = engine(program, rng.random_range(1..80), rng.random_range(7..16), rng.random_range(1..6));
+        let [rows, pages, slots] = [1..80, 7..16, 1..6].map(|range| rng.random_range(range));
+        let (mut busy, _) = staged(1 + seed as usize / 8, program, Limits { rows, pages, slots, ..Limits::default() });
         let shared: Vec<u32> = (0..120).map(|_| rng.random_range(0..POISON)).collect();
         if seed % 3 == 0 {
             busy.draft_with(engine(&attention_model(), 16, rng.random_range(3..9), 3));
@@ -111,6 +154,15 @@ fn a_seeded_request_gives_the_same_tokens_cold_cached_drafted_and_among_others()
             assert_eq!((&replies[&id].tokens, &replies[&id].logprobs), (&cold.tokens, &cold.logprobs), "seed {seed}");
         }
     }
+}
+
+#[test]
+fn a_long_prompt_and_many_replies_keep_every_stage_at_work() {
+    let (mut engine, steps) = staged(3, &attention_model(), Limits { slots: 6, ..Limits::default() });
+    answer(&mut engine, [request(vec![7; 512], 1, 1)]);
+    assert_eq!(Vec::from_iter(steps.try_iter()), [1, 2, 3, 3, 3, 3, 3, 3].map(|in_flight| (64, in_flight)));
+    answer(&mut engine, [1, 2, 3, 4, 5, 6].map(|seed| Request { most_drafted: 0, ..request(vec![seed; 2], seed, 20) }));
+    assert_eq!(Vec::from_iter(steps.try_iter())[10..50], [(2, 3); 40]);
 }
 
 #[test]

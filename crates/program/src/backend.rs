@@ -1,6 +1,7 @@
 //! What a back end promises. The engine owns indices (pages, slots, positions); the back end owns the bytes.
 
 use crate::{CacheFormats, Candidate, Program, Result, Step};
+use serde::{Deserialize, Serialize};
 
 pub trait Backend {
     /// Prepares the whole program, or refuses it and names the op that it cannot run.
@@ -24,6 +25,11 @@ pub trait Executor: Send {
     /// The [states](Program::states) of the step that was last waited for.
     fn states(&self) -> &[f32];
 
+    /// How many steps it can work on at once, each in another stage. [`Executor::submit`] does the first stage.
+    fn stages(&self) -> usize {
+        1
+    }
+
     /// Keeps the system from swapping out the back end's own copy of the weights, if it has one in host memory.
     fn lock_weights(&self) -> std::io::Result<()> {
         Ok(())
@@ -34,7 +40,7 @@ pub trait Executor: Send {
 pub struct Ticket(pub u64);
 
 /// The most that steps will ask for. A back end may take the memory only once it is used.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Limits {
     /// Rows in a step, over all its sequences.
     pub rows: usize,

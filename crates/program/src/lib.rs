@@ -47,7 +47,7 @@ pub use op::{
 };
 pub use program::{CacheShape, Node, Program, RowSet, Shape, Value};
 pub use reference::Reference;
-pub use relay::compile_parts;
+pub use relay::{Baton, Leg, compile_parts};
 pub use routing::{Odds, Routing};
 pub use step::{Chore, PAGE_TOKENS, PageId, Report, Sequence, Step, first_visible, most_pages};
 pub use storage::{CACHE_BLOCK, CacheFormat, CacheFormats, hadamard};

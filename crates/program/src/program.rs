@@ -1,4 +1,5 @@
 use crate::{Attend, CacheFormats, Index, Op, PAGE_TOKENS};
+use serde::{Deserialize, Serialize};
 use vicugna_formats::Tensor;
 
 /// Ops in the order in which they run. Each value is written once, before it is read.
@@ -32,7 +33,7 @@ impl Node {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Value(pub usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::passes::Part;
 use crate::{
     Backend, Candidate, Executor, Immediate, Interpreter, Limits, Outputs, Program, Report, Result, RowSet, Step, Value,
@@ -18,11 +20,67 @@ pub fn compile_parts(
     if let [part] = parts {
         return compile(part);
     }
-    let sized = |values: &[Value]| values.iter().map(|&value| (value, whole.shape(value).width)).collect();
-    let legs = parts
-        .iter()
-        .map(|part| Ok(Leg { executor: compile(part)?, takes: sized(&part.takes), gives: sized(&part.gives) }));
+    let legs = (0..parts.len()).map(|index| Ok(Leg::new(whole, &parts[index..], compile(&parts[index])?)));
     Ok(Box::new(Immediate::new(Relay { legs: legs.collect::<Result<_>>()?, candidates: Vec::new() }, whole, limits)))
+}
+
+/// One part, compiled.
+pub struct Leg {
+    pub executor: Box<dyn Executor>,
+    /// With their widths.
+    takes: Vec<(Value, usize)>,
+    gives: Vec<(Value, usize)>,
+    /// What later parts take.
+    awaited: Vec<Value>,
+}
+
+/// What a step has come to so far.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Baton {
+    values: HashMap<Value, Vec<f32>>,
+    /// The last part leaves its output here or in the candidates, and then its states.
+    pub results: [Vec<f32>; 2],
+    pub candidates: Vec<Candidate>,
+}
+
+impl Leg {
+    /// For the first of the `remaining` parts.
+    pub fn new(whole: &Program, remaining: &[Part], executor: Box<dyn Executor>) -> Self {
+        let sized = |values: &[Value]| values.iter().map(|&value| (value, whole.shape(value).width)).collect();
+        let awaited = remaining[1..].iter().flat_map(|part| &part.takes).copied().collect();
+        Self { executor, takes: sized(&remaining[0].takes), gives: sized(&remaining[0].gives), awaited }
+    }
+
+    pub fn run(&mut self, whole: &Step, baton: &mut Baton) -> Result<()> {
+        let (mut step, rows, is_last) = (whole.clone(), whole.row_count(RowSet::All), self.gives.is_empty());
+        if !is_last {
+            step.report = Report::Rows;
+            step.sequences.iter_mut().for_each(|sequence| sequence.wanted = sequence.rows);
+        }
+        if !self.takes.is_empty() {
+            step.rows.clear();
+            for (row, (value, width)) in (0..rows).flat_map(|row| self.takes.iter().map(move |taken| (row, taken))) {
+                step.rows.extend_from_slice(&baton.values[value][row * width..][..*width]);
+            }
+        }
+        baton.values.retain(|value, _| self.awaited.contains(value));
+        let ticket = self.executor.submit(&step)?;
+        let (outputs, mut start) = (self.executor.wait(ticket)?, 0);
+        for &(value, width) in &self.gives {
+            baton
+                .values
+                .insert(value, Vec::from_iter((0..rows).map(|row| &outputs.row(row)[start..start + width])).concat());
+            start += width;
+        }
+        if is_last {
+            match outputs {
+                Outputs::Rows { values, .. } => baton.results[0] = values.to_vec(),
+                Outputs::Top { candidates, .. } => baton.candidates = candidates.to_vec(),
+            }
+            baton.results[1] = self.executor.states().to_vec();
+        }
+        Ok(())
+    }
 }
 
 struct Relay {
@@ -30,53 +88,11 @@ struct Relay {
     candidates: Vec<Candidate>,
 }
 
-struct Leg {
-    executor: Box<dyn Executor>,
-    /// With their widths.
-    takes: Vec<(Value, usize)>,
-    gives: Vec<(Value, usize)>,
-}
-
 impl Interpreter for Relay {
-    fn run(&mut self, whole: &Step, results: &mut [Vec<f32>; 2]) -> Result<()> {
-        let (mut step, mut values) =
-            (Step { report: Report::Rows, ..whole.clone() }, HashMap::<Value, Vec<f32>>::new());
-        step.sequences.iter_mut().for_each(|sequence| sequence.wanted = sequence.rows);
-        let (rows, mut legs) = (step.row_count(RowSet::All), &mut self.legs[..]);
-        while let Some(Leg { executor, takes, gives }) = legs.split_off_first_mut() {
-            if !takes.is_empty() {
-                step.rows.clear();
-                for row in 0..rows {
-                    takes.iter().for_each(|(value, width)| {
-                        step.rows.extend_from_slice(&values[value][row * width..][..*width])
-                    });
-                }
-            }
-            values.retain(|value, _| legs.iter().flat_map(|leg| &leg.takes).any(|taken| taken.0 == *value));
-            if legs.is_empty() {
-                step.report = whole.report;
-                step.sequences.iter_mut().zip(&whole.sequences).for_each(|(own, whole)| own.wanted = whole.wanted);
-            }
-            let ticket = executor.submit(&step)?;
-            let outputs = executor.wait(ticket)?;
-            let mut start = 0;
-            for &(value, width) in &*gives {
-                values.insert(
-                    value,
-                    (0..rows).flat_map(|row| &outputs.row(row)[start..start + width]).copied().collect(),
-                );
-                start += width;
-            }
-            if legs.is_empty() {
-                let (output, candidates) = match outputs {
-                    Outputs::Rows { values, .. } => (values, &[][..]),
-                    Outputs::Top { candidates, .. } => (&[][..], candidates),
-                };
-                output.clone_into(&mut results[0]);
-                candidates.clone_into(&mut self.candidates);
-                executor.states().clone_into(&mut results[1]);
-            }
-        }
+    fn run(&mut self, step: &Step, results: &mut [Vec<f32>; 2]) -> Result<()> {
+        let mut baton = Baton::default();
+        self.legs.iter_mut().try_for_each(|leg| leg.run(step, &mut baton))?;
+        (*results, self.candidates) = (baton.results, baton.candidates);
         Ok(())
     }
 

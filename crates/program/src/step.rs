@@ -1,6 +1,7 @@
 //! One unit of work: bookkeeping first, then some rows of some sequences.
 
 use crate::{Error, Index, Limits, Op, Program, Result, RowSet};
+use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// Positions in a page of keys and values.
@@ -18,7 +19,7 @@ pub fn most_pages(window: usize, rows: usize) -> usize {
     window.saturating_add(rows).div_ceil(PAGE_TOKENS) + 1
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Step {
     /// Done in order, before any row runs.
     pub chores: Vec<Chore>,
@@ -31,7 +32,7 @@ pub struct Step {
 }
 
 /// One sequence's share of a step.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sequence {
     /// The position of its first row. Position 0 starts from empty recurrent state.
     pub position: usize,
@@ -52,7 +53,7 @@ pub struct Sequence {
     pub strengths: Vec<f32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Chore {
     /// Advances a slot over the first `rows` of the rows last proposed in it, and forgets the others.
     Accept {
@@ -71,7 +72,7 @@ pub enum Chore {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Report {
     /// The wanted rows whole: logits, or hidden states.
     #[default]

@@ -1,12 +1,13 @@
 //! How keys and values are stored.
 
 use half::f16;
+use serde::{Deserialize, Serialize};
 
 /// The columns of a head that share a scale. A head's last run is filled up with zeros.
 pub const CACHE_BLOCK: usize = 32;
 
 /// In all but `F32`, numbers past the range of an `f16` are stored as its largest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CacheFormat {
     #[default]
     F16,
@@ -15,7 +16,7 @@ pub enum CacheFormat {
     Q4_0,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CacheFormats {
     pub keys: CacheFormat,
     pub values: CacheFormat,

@@ -72,7 +72,7 @@ class ModuleTest(unittest.TestCase):
             "absent.gguf": lambda: vicugna.Model("absent.gguf"),
             "unknown field `temp`": lambda: self.model.chat("Hi", temp=1),
             "max_tokens": lambda: self.model.chat("Hi", max_tokens=-1),
-            "only one of": lambda: self.model.chat("Hi", regex="a", grammar='root ::= "a"'),
+            "only one": lambda: self.model.chat("Hi", regex="a", grammar='root ::= "a"'),
             "list of dicts": lambda: self.model.chat(["Hi"]),
             "cannot embed": lambda: self.model.embed(["Hi"]),
             "has stopped": lambda: (self.model.close(), self.model.chat("Hi").text()),

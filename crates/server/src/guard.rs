@@ -50,7 +50,7 @@ pub async fn admit(extract::State(state): extract::State<Arc<State>>, mut reques
 }
 
 pub fn is_health(path: &str) -> bool {
-    matches!(path, "/health" | "/v1/health")
+    matches!(path, "/health" | "/v1/health" | "/readyz" | "/livez")
 }
 
 /// Keeps other sites' pages out, even those whose name has been pointed at this machine. Returns the origin if it is

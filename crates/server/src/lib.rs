@@ -7,8 +7,8 @@
 //! let server = Server::bind(Config::default())?;
 //! server.run(|| {
 //!     let model = Model::open("model.gguf", &Options { slots: Some(8), ..Options::default() })?;
-//!     let (settings, name, path) = (model.settings(), "model".into(), "model.gguf".into());
-//!     Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Served::new(model.serve()?, settings, name, path))
+//!     let (name, path) = ("model".into(), "model.gguf".into());
+//!     Ok::<_, Box<dyn std::error::Error + Send + Sync>>(Served::new(model.serve()?, name, path))
 //! })?;
 //! # Ok::<(), Box<dyn std::error::Error + Send + Sync>>(())
 //! ```
@@ -37,7 +37,7 @@ use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-use vicugna_api::{Service, Settings};
+use vicugna_api::Service;
 
 pub use page::Page;
 use shelf::Shelf;
@@ -55,6 +55,8 @@ pub struct Config {
     pub cors_origins: Vec<String>,
     /// How long a client may take to send a request's headers or its body, or leave a reply unread.
     pub timeout: Duration,
+    /// How long replies may go on after SIGTERM.
+    pub drain: Duration,
     /// Empty, or what every path starts with, such as `/llm`.
     pub prefix: String,
     pub page: Page,
@@ -70,6 +72,7 @@ impl Default for Config {
             public_without_key: false,
             cors_origins: Vec::new(),
             timeout,
+            drain: Duration::from_secs(600),
             prefix: String::new(),
             page: Page::Embedded,
         }
@@ -78,9 +81,8 @@ impl Default for Config {
 
 /// A model, as clients see it.
 pub struct Served {
+    /// Its settings are what a request gets where it is silent.
     pub service: Service,
-    /// What a request gets where it is silent.
-    pub settings: Settings,
     pub name: String,
     pub path: String,
     /// Of its adapters, for requests that name none.
@@ -88,9 +90,9 @@ pub struct Served {
 }
 
 impl Served {
-    pub fn new(service: Service, settings: Settings, name: String, path: String) -> Self {
+    pub fn new(service: Service, name: String, path: String) -> Self {
         let strengths = Mutex::new(service.info().adapters.iter().map(|adapter| adapter.strength).collect());
-        Self { service, settings, name, path, strengths }
+        Self { service, name, path, strengths }
     }
 
     fn strengths(&self) -> MutexGuard<'_, Vec<f32>> {

@@ -1,4 +1,4 @@
-//! Prometheus metrics, under llama-server's names.
+//! Prometheus metrics, under llama-server's names, and under vLLM's for the gauges by which gateways route.
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
@@ -10,6 +10,7 @@ pub async fn report(Observed(model): Observed) -> impl IntoResponse {
     let [prompt_tokens, reply_tokens] = [usage.prompt_tokens, usage.reply_tokens].map(|count| count as f64);
     let [prompt_time, reply_time] = [usage.prompt_time, usage.reply_time].map(|time| time.as_secs_f64());
     let ratio = |amount: f64, per: f64| if per > 0.0 { amount / per } else { 0.0 };
+    let (running, waiting) = (usage.running as f64, usage.requests.saturating_sub(usage.running) as f64);
     let metrics = [
         ("prompt_tokens_total", "Prompt tokens computed.", prompt_tokens),
         ("prompt_seconds_total", "Time that requests spent on their prompts.", prompt_time),
@@ -26,12 +27,18 @@ pub async fn report(Observed(model): Observed) -> impl IntoResponse {
         ),
         ("prompt_tokens_seconds", "Mean prompt tokens in a second.", ratio(prompt_tokens, prompt_time)),
         ("predicted_tokens_seconds", "Mean tokens generated in a second.", ratio(reply_tokens, reply_time)),
-        ("requests_processing", "Requests at work.", usage.running as f64),
-        ("requests_deferred", "Requests that wait.", usage.requests.saturating_sub(usage.running) as f64),
+        ("requests_processing", "Requests at work.", running),
+        ("requests_deferred", "Requests that wait.", waiting),
     ];
-    let lines = metrics.map(|(name, help, value)| {
+    let gauges = [
+        ("num_requests_running", "Requests at work.", running),
+        ("num_requests_waiting", "Requests that wait.", waiting),
+        ("kv_cache_usage_perc", "The share of the cache that requests hold, from 0 to 1.", usage.cache_use),
+    ];
+    let line = |family: &str, (name, help, value): (&str, &str, f64)| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        format!("# HELP llamacpp:{name} {help}\n# TYPE llamacpp:{name} {kind}\nllamacpp:{name} {value}\n")
-    });
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], lines.concat())
+        format!("# HELP {family}:{name} {help}\n# TYPE {family}:{name} {kind}\n{family}:{name} {value}\n")
+    };
+    let lines = metrics.map(|own| line("llamacpp", own)).concat() + &gauges.map(|own| line("vllm", own)).concat();
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4")], lines)
 }

@@ -52,13 +52,13 @@ enum Strings {
 /// The model's settings, with those of the request laid over them.
 pub fn settings(body: &mut Body, model: &Served, Caller(scope): Caller) -> Result<Settings, Failure> {
     body.refuse(&["post_sampling_probs"])?;
-    let mut settings = Settings { strengths: adapters::strengths(body, model)?, ..model.settings.clone() };
+    let mut settings = Settings { strengths: adapters::strengths(body, model)?, ..model.service.settings() };
     read_grammar(body, &mut settings)?;
     read_sampling(body, &mut settings, &model.service.language().tokenizer)?;
     for field in ["max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict"] {
         // A negative count leaves it to the server, whose own limit also caps the others.
         if let Some(Ok(count)) = body.take::<i64>(field)?.map(usize::try_from) {
-            settings.max_tokens = Some(count.min(model.settings.max_tokens.unwrap_or(count)));
+            settings.max_tokens = Some(count.min(model.service.settings().max_tokens.unwrap_or(count)));
         }
     }
     match body.take("stop")?.or(body.take("stop_sequences")?) {
@@ -121,12 +121,7 @@ fn read_grammar(body: &mut Body, settings: &mut Settings) -> Result<(), Failure>
     let mut text = |field| Ok::<_, Failure>(body.take::<String>(field)?.filter(|text| !text.is_empty()));
     let (gbnf, regex) = (text("grammar")?.map(Grammar::Gbnf), text("regex")?.map(Grammar::Regex));
     let format = body.take("response_format")?.map_or(Ok(None), Format::grammar)?;
-    let mut given = [gbnf, regex, format, body.take("json_schema")?.map(Grammar::JsonSchema)].into_iter().flatten();
-    settings.grammar = given.next().or(settings.grammar.take());
-    match given.next() {
-        Some(_) => Err(Failure::invalid("give only one of `grammar`, `regex`, `json_schema` and `response_format`")),
-        None => Ok(()),
-    }
+    Ok(settings.set_grammar([gbnf, regex, format, body.take("json_schema")?.map(Grammar::JsonSchema)])?)
 }
 
 fn read_sampling(body: &mut Body, settings: &mut Settings, tokenizer: &Tokenizer) -> Result<(), Failure> {

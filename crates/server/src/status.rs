@@ -22,6 +22,11 @@ pub async fn health(state: Shared, uri: Uri) -> Result<Json<Value>, Failure> {
     if let Models::One(_) = state.models {
         Wanted::of(&uri)?.find(&state.models).await?;
     }
+    liveness(state).await
+}
+
+/// A model that is still loading is no reason for a restart.
+pub async fn liveness(state: Shared) -> Result<Json<Value>, Failure> {
     match state.models.loaded().iter().all(|model| model.service.is_healthy()) {
         true => Ok(Json(json!({ "status": "ok" }))),
         false => {
@@ -99,7 +104,7 @@ pub async fn props(state: Shared, uri: Uri) -> Result<Json<Value>, Failure> {
     let model = wanted.find(&state.models).await?;
     let (language, info) = (model.service.language(), model.service.info());
     Ok(Json(json!({
-        "default_generation_settings": { "n_ctx": info.context, "params": parameters::describe(&model.settings) },
+        "default_generation_settings": { "n_ctx": info.context, "params": parameters::describe(&model.service.settings()) },
         "total_slots": info.slots,
         "devices": Vec::from_iter(info.setup().devices.iter().map(vicugna_api::Found::label)),
         "model_alias": model.name,
@@ -115,6 +120,6 @@ pub async fn props(state: Shared, uri: Uri) -> Result<Json<Value>, Failure> {
 /// Slots own no memory and are all alike, so this tells only how many are at work.
 pub async fn slots(Observed(model): Observed) -> Json<Value> {
     let (info, running) = (model.service.info(), model.service.usage().running);
-    let slot = |id| json!({ "id": id, "n_ctx": info.context, "speculative": model.settings.most_drafted > 0, "is_processing": id < running });
+    let slot = |id| json!({ "id": id, "n_ctx": info.context, "speculative": model.service.settings().most_drafted > 0, "is_processing": id < running });
     Json((0..info.slots).map(slot).collect())
 }

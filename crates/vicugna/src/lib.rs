@@ -14,6 +14,7 @@ mod inspect;
 mod perplexity;
 mod progress;
 mod quantize;
+mod ranks;
 mod run;
 mod serve;
 mod statistics;
@@ -78,7 +79,12 @@ fn execute(words: &[OsString]) -> Result<()> {
 
 /// Runs a command line, from the program's name on, and returns its exit status. It takes over the process's signals and log.
 pub fn main(words: &[OsString]) -> u8 {
-    let Err(error) = execute(words) else { return 0 };
+    let status = execute(words).map_or_else(report, |()| 0);
+    vicugna_api::Ranks::leave();
+    status
+}
+
+fn report(error: anyhow::Error) -> u8 {
     if let Some(usage) = error.downcast_ref::<clap::Error>() {
         usage.exit();
     }

@@ -74,6 +74,8 @@ pub struct Usage {
     /// Requests that have not ended, and those of them that have had a step.
     pub requests: usize,
     pub running: usize,
+    /// The share of the cache that they hold, from 0 to 1.
+    pub cache_use: f64,
     pub steps: u64,
     /// The sum of `running` over all steps.
     pub busy_slots: u64,
@@ -95,6 +97,12 @@ impl Service {
         let worker = Worker::new(engine, language.clone(), usage.clone());
         let thread = thread::Builder::new().name("vicugna-engine".into()).spawn(move || worker.run(&inbox));
         Ok(Self { language, info, settings, orders, usage, thread: thread.map_err(Error::Thread)? })
+    }
+
+    /// Replaces what [`Service::settings`] gives.
+    #[must_use]
+    pub fn with_settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
     }
 
     pub fn language(&self) -> &Language {

@@ -124,9 +124,14 @@ impl Worker {
 
     fn answer(&self, mut listener: BatchListener, results: Result<Vec<Vec<f32>>>) {
         let mut usage = lock(&self.usage);
-        (usage.requests, usage.running) = (usage.requests - 1, self.running());
+        self.count_out(&mut usage);
         drop(usage);
         listener.hear(results);
+    }
+
+    fn count_out(&self, usage: &mut Usage) {
+        (usage.requests, usage.running, usage.cache_use) =
+            (usage.requests - 1, self.running(), self.engine.cache_use());
     }
 
     fn running(&self) -> usize {
@@ -151,7 +156,7 @@ impl Worker {
     /// Counts the request's work before it hears of its end, so that the totals never lag behind a reply.
     fn dismiss(&self, Client { transcript, mut listener }: Client, outcome: Option<Result<()>>) {
         let (summary, mut usage) = (transcript.summary, lock(&self.usage));
-        (usage.requests, usage.running) = (usage.requests - 1, self.running());
+        self.count_out(&mut usage);
         if !summary.tokens.is_empty() || matches!(outcome, Some(Ok(()))) {
             usage.prompt_tokens += summary.prompt_tokens - summary.cached_tokens;
             usage.prompt_time += summary.prompt_time;
@@ -175,6 +180,6 @@ fn timed_step(engine: &mut Engine, usage: &Mutex<Usage>, tell: impl FnMut(JobId,
     let has_run = engine.step(tell);
     let mut usage = lock(usage);
     (usage.step_started, usage.steps) = (None, usage.steps + u64::from(has_run));
-    usage.has_failed = engine.has_failed();
+    (usage.has_failed, usage.cache_use) = (engine.has_failed(), engine.cache_use());
     started.elapsed()
 }

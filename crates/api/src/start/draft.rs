@@ -37,6 +37,7 @@ impl Drafter {
         let checkpoint = crate::open(path).map_err(unusable)?;
         let own = Options {
             context: None,
+            ranks: None,
             draft_model: None,
             skips_own_drafter: true,
             adapters: Vec::new(),

@@ -106,8 +106,13 @@ impl Layout {
 
     /// The slow part: the back ends prepare the weights.
     pub fn start(&self, share_prefixes: bool) -> Result<Engine> {
+        self.start_as(self, &self.program, share_prefixes)
+    }
+
+    /// For a `backend` that has this one within it.
+    pub fn start_as(&self, backend: &dyn Backend, program: &Program, share_prefixes: bool) -> Result<Engine> {
         let mut engine =
-            Engine::new(self, &self.program, Config { limits: self.limits, context: self.context, share_prefixes })?;
+            Engine::new(backend, program, Config { limits: self.limits, context: self.context, share_prefixes })?;
         if let Some((draft, can_share)) = &self.draft {
             engine.draft_with(draft.start(share_prefixes && *can_share)?);
         }

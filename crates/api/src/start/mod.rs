@@ -5,6 +5,7 @@ mod draft;
 mod fit;
 mod hardware;
 mod layout;
+mod ranks;
 mod search;
 mod sketch;
 #[cfg(all(test, feature = "gpu"))]
@@ -20,6 +21,8 @@ use crate::{Info, Options, Result, Warning};
 pub use hardware::{Found, Kind, Speed, Verdict, devices};
 use hardware::{Shop, System};
 use layout::Layout;
+pub use ranks::Ranks;
+use ranks::{Leader, Share};
 use search::Search;
 use sketch::Sketch;
 
@@ -29,6 +32,7 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     search: Search,
     layout: Layout,
+    share: Option<Share>,
 }
 
 impl Plan {
@@ -39,7 +43,10 @@ impl Plan {
     fn from(shop: Arc<dyn Shop>, checkpoint: &Checkpoint, options: &Options) -> Result<Self> {
         let mut warnings = Vec::new();
         let mut search = Search::new(Sketch::new(checkpoint, options, &mut warnings)?, options, shop, &mut warnings)?;
-        let layout = search.lay_out(&mut warnings)?;
+        let output_width = search.sketch.program.output_width();
+        let share = options.ranks.map(|ranks| Share::new(ranks, &mut search, checkpoint, options)).transpose()?;
+        let mut layout = search.lay_out(&mut warnings)?;
+        share.as_ref().map(|share| share.settle(&mut layout)).transpose()?;
         let Search { sketch, host, .. } = &search;
         let info = Info {
             family: sketch.family.to_owned(),
@@ -47,7 +54,7 @@ impl Plan {
             weight_bytes: checkpoint.byte_len(),
             purpose: sketch.purpose,
             vocabulary: sketch.vocabulary,
-            output_width: sketch.program.output_width(),
+            output_width,
             context: layout.context,
             trained_context: sketch.trained,
             cache_bytes: layout.cache_bytes,
@@ -60,7 +67,7 @@ impl Plan {
             repacked: layout.repack == Repack::All,
             adapters: options.adapters.clone(),
         };
-        Ok(Self { info, warnings, search, layout })
+        Ok(Self { info, warnings, search, layout, share })
     }
 
     pub fn is_encoder(&self) -> bool {
@@ -74,8 +81,11 @@ impl Plan {
         options: &Options,
         checkpoint: &Checkpoint,
     ) -> Result<(Engine, Info, Vec<Warning>)> {
-        let Self { info, mut warnings, search, mut layout } = self;
-        let engine = search.start(&mut layout, share_prefixes, info.setup.clone(), &mut warnings)?;
+        let Self { info, mut warnings, search, mut layout, share } = self;
+        let engine = match &share {
+            Some(share) => layout.start_as(&Leader(share, &layout), &share.whole, share_prefixes)?,
+            None => search.start(&mut layout, share_prefixes, info.setup.clone(), &mut warnings)?,
+        };
         let (memory_bytes, repacked) = (layout.host_bytes(), layout.repack == Repack::All);
         warnings.extend(layout.warnings);
         if options.lock_weights {

@@ -26,7 +26,11 @@ pub struct Search {
 
 impl Search {
     pub fn new(sketch: Sketch, options: &Options, shop: Arc<dyn Shop>, warnings: &mut Vec<Warning>) -> Result<Self> {
-        let (wishes, mut host) = (options.placement.clone(), Hardware::host(options)?);
+        let (mut wishes, mut host) = (options.placement.clone(), Hardware::host(options)?);
+        if options.ranks.is_some() {
+            // They are those of the ranks.
+            wishes.shares.clear();
+        }
         let named = Vec::from_iter(wishes.devices.iter().copied().filter(|device| device.is_accelerator()));
         let is_auto = wishes.devices.iter().all(|&device| device == Device::Auto);
         let is_wanted = wishes.gpu_layers != Some(0) || wishes.pins.iter().any(|pin| pin.device != Device::Cpu);
@@ -58,6 +62,16 @@ impl Search {
             is_named: !is_auto,
             on_warning: options.on_warning,
         })
+    }
+
+    /// The free bytes of the best devices that can be opened.
+    pub fn room(&self) -> u64 {
+        let of_team = |team: &Vec<Found>| {
+            let mut hardware = self.host.clone();
+            team.iter().for_each(|found| _ = self.shop.open(found).map(|own| hardware.add(found, own, &self.wishes)));
+            hardware.gpus.iter().map(|gpu| gpu.room).reduce(u64::saturating_add)
+        };
+        self.teams.as_slice().iter().find_map(of_team).unwrap_or(self.host.room)
     }
 
     /// On the best of the devices that are left.

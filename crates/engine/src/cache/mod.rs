@@ -58,6 +58,11 @@ impl Cache {
         Self { pools, tree: Tree::new(windows.len()), step_rows: limits.rows, shares_prefixes }
     }
 
+    /// Of the pages in the fullest pool. Those that are only kept for later requests are not in use.
+    pub fn used_share(&self) -> f64 {
+        self.pools.iter().map(Pool::used_share).fold(0.0, f64::max)
+    }
+
     /// How much of `prefix` has its pages here.
     pub fn known(&self, scope: &[u32], prefix: &[u32]) -> usize {
         self.resumable(scope, prefix).1

@@ -45,6 +45,10 @@ impl Pool {
         self.capacity - self.pages.len() + self.free.len() + self.idle.len()
     }
 
+    pub fn used_share(&self) -> f64 {
+        1.0 - self.available() as f64 / self.capacity as f64
+    }
+
     pub fn is_idle(&self, page: PageId) -> bool {
         self.pages[page as usize].users == 0
     }

@@ -104,5 +104,7 @@ fn assemble(whole: &Program, nodes: Vec<&Node>, takes: &[Value], gives: &[Value]
             part.wanted(all)
         }
     };
+    part.layer_ends =
+        whole.layer_ends.iter().filter(|end| !takes.contains(end)).filter_map(|end| own.get(end)).copied().collect();
     Program { states: whole.states.and_then(|states| own.get(&states).copied()), ..part }
 }

@@ -43,7 +43,7 @@ pub async fn count(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Fa
 pub async fn apply_template(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
     off_thread(move || {
         let language = model.service.language();
-        let (chat, _) = language.adapt(read(&mut body)?, &model.settings)?;
+        let (chat, _) = language.adapt(read(&mut body)?, &model.service.settings())?;
         Ok(Json(json!({ "prompt": language.template()?.render(&language.tokenizer, &chat)? })))
     })
     .await

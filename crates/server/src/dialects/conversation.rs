@@ -137,7 +137,7 @@ pub async fn count(
 ) -> Result<Json<Value>, Failure> {
     off_thread(move || {
         let language = model.service.language();
-        let (chat, _) = language.adapt(read()?, &model.settings)?;
+        let (chat, _) = language.adapt(read()?, &model.service.settings())?;
         let tokens = language.template()?.encode(&language.tokenizer, &chat)?;
         Ok(Json(json!({ "object": "response.input_tokens", "input_tokens": tokens.len() })))
     })

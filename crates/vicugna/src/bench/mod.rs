@@ -15,10 +15,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clap::Args;
-use vicugna_api::{Device, Pin, Runner};
+use vicugna_api::{Device, Options, Pin, Runner};
 
 use crate::flags::model::{CacheType, HubFlags};
-use crate::flags::placement::{Layers, List, Share};
+use crate::flags::placement::{Layers, List, Share, SplitMode};
 use crate::flags::{on_or_off, usage};
 use crate::terminal::{self, note};
 use plan::Plan;
@@ -97,7 +97,7 @@ struct SettingFlags {
     /// The exact GGUF file in each -hf repository
     #[arg(long, alias = "-hff", value_name = "FILE", value_delimiter = ',', requires = "hf_repo")]
     hf_file: Vec<String>,
-    /// auto, cpu, or cuda, rocm, metal, vulkan or webgpu with an optional :N; a/b uses two together
+    /// auto, cpu, or a device as `vicugna devices` names it; a/b uses two together
     #[arg(long, alias = "-dev", value_delimiter = ',')]
     device: Vec<List<Device>>,
     /// The most layers on GPUs [default: as many as fit]
@@ -106,7 +106,10 @@ struct SettingFlags {
     /// The layers whose experts stay on the CPU
     #[arg(long, alias = "-ncmoe", value_name = "N", value_delimiter = ',')]
     n_cpu_moe: Vec<Range>,
-    /// How GPUs share the layers, such as 3/1
+    /// mpi shares the layers among the ranks of mpiexec, and the others change nothing
+    #[arg(long, alias = "-sm", value_name = "MODE", value_delimiter = ',', ignore_case = true)]
+    split_mode: Vec<SplitMode>,
+    /// How GPUs or ranks share the layers, such as 3/1
     #[arg(long, alias = "-ts", value_name = "SHARES", value_delimiter = ',')]
     tensor_split: Vec<List<Share>>,
     /// Put matrices on a device, such as exps=CPU; a;b applies both
@@ -153,6 +156,12 @@ impl Bench {
         // Every model is found before any is timed, so that a misspelt name does not waste an hour.
         let fetch = |(name, file): &(OsString, Option<String>)| self.hub.fetch(name, file.as_deref());
         let paths = plan.models.iter().map(fetch).collect::<Result<Vec<_>>>()?;
+        let ranks = crate::ranks::join(self.settings.split_mode.contains(&SplitMode::Mpi))?;
+        let options = |setting: &plan::Setting| Options { ranks, ..setting.options(plan.context()) };
+        if ranks.is_some_and(|ranks| !ranks.is_leader()) {
+            let mut loads = paths.iter().flat_map(|path| plan.settings.iter().map(move |setting| (path, setting)));
+            return loads.try_for_each(|(path, setting)| crate::ranks::has_followed(path, &options(setting)).map(drop));
+        }
         let [mut out, mut err] = [self.output, self.output_err].map(|format| Report::new(format, plan.columns()));
         let print = |out: String, err: String| {
             io::stderr().write_all(terminal::inert(&err).as_bytes()).ok();
@@ -162,7 +171,7 @@ impl Bench {
             let checkpoint = vicugna_api::open(path)?;
             let sha256 = &vicugna_api::hub::sha256(checkpoint.files())?;
             for setting in &plan.settings {
-                let runner = Runner::new(&checkpoint, &setting.options(plan.context()))?;
+                let runner = Runner::new(&checkpoint, &options(setting))?;
                 terminal::warn(runner.warnings());
                 let mut timer = Timer::new(runner);
                 for &test in &plan.tests {

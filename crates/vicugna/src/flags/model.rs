@@ -170,11 +170,12 @@ impl DraftFlags {
 pub const STEP_ROWS: usize = 512;
 
 impl EngineFlags {
-    pub fn options(&self, context: Option<usize>) -> Options {
+    pub fn options(&self, context: Option<usize>) -> Result<Options> {
         let positive = |count: Option<Count>| count.and_then(Count::positive);
         let rows = positive(self.ubatch_size);
-        Options {
+        Ok(Options {
             placement: self.devices.placement(),
+            ranks: crate::ranks::join(self.devices.has_ranks())?,
             exact_prompts: self.exact_prompts,
             on_warning: Some(|warning| crate::terminal::warn(&[warning])),
             context,
@@ -186,7 +187,7 @@ impl EngineFlags {
             lock_weights: self.mlock
                 || self.load_mode.as_ref().is_some_and(|mode| mode.to_ascii_lowercase().contains("mlock")),
             ..Options::default()
-        }
+        })
     }
 }
 

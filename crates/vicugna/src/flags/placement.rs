@@ -26,7 +26,7 @@ pub struct PlacementFlags {
     /// Keep the experts of the first N layers on the CPU [default: as many as do not fit]
     #[arg(long, alias = "-ncmoe", env = "LLAMA_ARG_N_CPU_MOE", value_name = "N")]
     n_cpu_moe: Option<usize>,
-    /// How GPUs share the layers, such as 3,1 [default: by free memory]
+    /// How GPUs or ranks share the layers, such as 3,1 [default: by free memory]
     #[arg(long, alias = "-ts", env = "LLAMA_ARG_TENSOR_SPLIT", value_name = "SHARES")]
     tensor_split: Option<List<Share>>,
     /// Put the matrices whose names match a regular expression on a device, such as exps=CPU. It takes a list
@@ -38,7 +38,8 @@ pub struct PlacementFlags {
         value_delimiter = ','
     )]
     override_tensor: Vec<Pin>,
-    /// none uses only the GPU of --main-gpu. The others all split by layers
+    /// none uses only the GPU of --main-gpu, and mpi shares the layers among the ranks of mpiexec. The others all share
+    /// them among GPUs
     #[arg(
         long,
         alias = "-sm",
@@ -60,14 +61,19 @@ pub struct PlacementFlags {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum SplitMode {
+pub enum SplitMode {
     None,
     Layer,
     Row,
     Tensor,
+    Mpi,
 }
 
 impl PlacementFlags {
+    pub fn has_ranks(&self) -> bool {
+        self.split_mode == SplitMode::Mpi
+    }
+
     pub fn placement(&self) -> Placement {
         let margin =
             self.fit_target.as_ref().and_then(|list| list.0.iter().max()).map(|&mebibytes| u64::from(mebibytes) << 20);

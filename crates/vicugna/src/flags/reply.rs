@@ -56,7 +56,7 @@ impl ReplyFlags {
             overrides: self.overrides.overrides(),
             draft_model: self.drafts.fetch(&self.model)?,
             skips_own_drafter: self.drafts.is_off(),
-            ..self.engine.options(context.and_then(Count::positive))
+            ..self.engine.options(context.and_then(Count::positive))?
         })
     }
 

@@ -19,6 +19,7 @@ use vicugna_api::text::{Encoding, Tokenizer};
 use crate::flags::Count;
 use crate::flags::model::{EngineFlags, ModelFlags};
 use crate::flags::overrides::OverrideFlags;
+use crate::flags::usage;
 use crate::input;
 use crate::statistics::Moments;
 use crate::terminal::{self, note, print};
@@ -129,7 +130,10 @@ impl Perplexity {
 
     fn scorer(&self, checkpoint: &Checkpoint, tokenizer: &Tokenizer, mut corpus: Corpus) -> Result<Scorer> {
         corpus.keep(self.chunks.and_then(Count::positive));
-        let runner = Runner::new(checkpoint, &self.engine.options(Some(corpus.chunk_len)))?;
+        if self.engine.devices.has_ranks() {
+            return Err(usage("--split-mode mpi is for run, serve and bench"));
+        }
+        let runner = Runner::new(checkpoint, &self.engine.options(Some(corpus.chunk_len))?)?;
         terminal::warn(runner.warnings());
         note(format_args!("scoring {} chunks of {} tokens", corpus.chunk_count(), corpus.chunk_len));
         Ok(Scorer::new(runner, corpus, tokenizer.bos().filter(|_| tokenizer.adds_bos())))

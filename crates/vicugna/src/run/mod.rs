@@ -68,8 +68,11 @@ impl Run {
         if system.is_some() && self.conversation == Some(false) {
             return Err(usage("a system prompt needs the chat template, which -no-cnv turns off"));
         }
-        let prompt = self.prompt.read()?;
-        let mut conversation = self.start(system)?;
+        let is_follower =
+            crate::ranks::join(self.reply.engine.devices.has_ranks())?.is_some_and(|own| !own.is_leader());
+        // Only rank 0 has the standard input.
+        let prompt = if is_follower { None } else { self.prompt.read()? };
+        let Some(mut conversation) = self.start(system)? else { return Ok(()) };
 
         if let Some(prompt) = &prompt {
             if self.display_prompt == Some(true) {
@@ -83,13 +86,18 @@ impl Run {
         Ok(())
     }
 
-    fn start(&self, system: Option<String>) -> Result<Conversation> {
+    /// `None` on a rank that has followed another.
+    fn start(&self, system: Option<String>) -> Result<Option<Conversation>> {
         let options = self.reply.options(self.ctx_size)?;
         let name = self.reply.model.name().unwrap_or_else(|| {
             note(format_args!("no model is named, so this is {DEFAULT_MODEL}"));
             DEFAULT_MODEL.as_ref()
         });
-        let model = Model::open(self.reply.model.fetch_named(name)?, &options)?;
+        let path = self.reply.model.fetch_named(name)?;
+        if crate::ranks::has_followed(&path, &options)? {
+            return Ok(None);
+        }
+        let model = Model::open(path, &options)?;
         terminal::warn(model.warnings());
         model.info().expect(Purpose::Generate)?;
         let is_raw = !self.conversation.unwrap_or(model.has_chat_template() || system.is_some());
@@ -101,6 +109,6 @@ impl Run {
         settings.ignore_eos = self.ignore_eos;
         settings.stop = self.stop.iter().map(|stop| self.prompt.typed(stop)).collect::<Result<_>>()?;
         let show_speed = self.show_timings != Some(false);
-        Ok(Conversation { model, settings, system, turns: Vec::new(), is_raw, show_speed })
+        Ok(Some(Conversation { model, settings, system, turns: Vec::new(), is_raw, show_speed }))
     }
 }

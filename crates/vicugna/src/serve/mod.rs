@@ -15,7 +15,7 @@ use vicugna_server::{Config, Page, Served, Server};
 use crate::flags::model::fetch_page;
 use crate::flags::reply::ReplyFlags;
 use crate::flags::{Count, usage};
-use crate::{input, terminal};
+use crate::{input, ranks, terminal};
 use library::{Library, LibraryFlags};
 
 const DEFAULT_SLOTS: usize = 16;
@@ -48,6 +48,9 @@ pub struct Serve {
     #[arg(long, alias = "-to", env = "LLAMA_ARG_TIMEOUT", value_name = "SECONDS", default_value_t = 120)]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     timeout: u32,
+    /// Seconds that replies may go on after SIGTERM
+    #[arg(long, env = "LLAMA_ARG_DRAIN_TIMEOUT", value_name = "SECONDS", default_value_t = 600)]
+    drain_timeout: u32,
     /// The model's name in the API [default: its repository, or the name of its file]
     #[arg(short, long, env = "LLAMA_ARG_ALIAS", value_name = "NAME")]
     alias: Option<String>,
@@ -107,6 +110,13 @@ impl Serve {
     pub fn execute(self, words: &[std::ffi::OsString]) -> Result<()> {
         // What can be wrong without the model is found before the port opens.
         self.check()?;
+        let has_ranks = self.reply.engine.devices.has_ranks();
+        if has_ranks && self.reply.model.name().is_none() {
+            return Err(usage("--split-mode mpi needs one named model"));
+        }
+        if ranks::join(has_ranks)?.is_some_and(|ranks| !ranks.is_leader()) {
+            return ranks::has_followed(&self.reply.model.fetch()?, &self.options()?).map(drop);
+        }
         let config = Config {
             host: self.host.clone(),
             port: self.port,
@@ -114,6 +124,7 @@ impl Serve {
             public_without_key: self.no_api_key,
             cors_origins: self.cors_origins.clone(),
             timeout: Duration::from_secs(self.timeout.into()),
+            drain: Duration::from_secs(self.drain_timeout.into()),
             prefix: self.api_prefix.clone(),
             page: self.page()?,
         };
@@ -185,6 +196,6 @@ impl Serve {
         terminal::warn(model.warnings());
         let mut settings = self.reply.settings(&model, self.n_predict)?;
         settings.keeps_reasoning = self.reasoning_format == "none";
-        Ok(Served::new(model.serve()?, settings, name, path.display().to_string()))
+        Ok(Served::new(model.serve()?.with_settings(settings), name, path.display().to_string()))
     }
 }

@@ -74,3 +74,12 @@ fn a_model_answers_on_vulkan_and_bench_says_so() {
     let report: serde_json::Value = serde_json::from_str(&report).unwrap();
     assert_eq!([&report["backends"], &report["devices"]], ["Vulkan", "vulkan:0"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_threads_keep_to_the_cores_that_are_allowed() {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let core = status.split_once("Cpus_allowed_list:").unwrap().1.trim_start().split(['-', ',', '\n']).next().unwrap();
+    let list = crate::isolated("/usr/bin/taskset").args(["-c", core, crate::BINARY, "devices", "-dev", "cpu"]).stdout();
+    assert!(list.contains(" 1 threads"), "{list}");
+}

@@ -7,6 +7,7 @@ mod graph;
 mod shop;
 mod speed;
 
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 use vicugna_cpu::Cpu;
@@ -20,7 +21,7 @@ pub use speed::Speed;
 const MARGIN: u64 = 1 << 30;
 
 /// A device that is there.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Found {
     pub device: Device,
     pub name: String,
@@ -33,7 +34,7 @@ pub struct Found {
 }
 
 /// From the best to the worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Kind {
     Discrete,
     Integrated,

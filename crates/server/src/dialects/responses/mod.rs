@@ -45,7 +45,7 @@ pub async fn answer(Call { model, caller, mut body }: Call) -> Result<Response, 
 }
 
 pub async fn count(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
-    let mut settings = model.settings.clone();
+    let mut settings = model.service.settings();
     conversation::count(model, move || Ok(request::read(&mut body, &mut settings)?.0)).await
 }
 

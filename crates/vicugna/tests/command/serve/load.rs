@@ -69,10 +69,31 @@ fn a_request_that_never_arrives_times_out() {
     headless.read_to_end(&mut Vec::new()).unwrap();
 }
 
+#[test]
+fn probes_and_a_gateways_gauges_answer_while_the_model_works() {
+    let server = Server::start(&["-c", "200000", "-np", "1", "--cache-ram", "0"]);
+    let gauges = || {
+        let report = server.get("/metrics").body;
+        Vec::from_iter(
+            report.lines().filter_map(|line| line.strip_prefix("vllm:")?.split_once(' ')?.1.parse::<f64>().ok()),
+        )
+    };
+    let clients = [0; 3].map(|_| server.send("POST", CHATS, "", &endless(false)));
+    server.wait_for("requests_processing", 1.0);
+    server.wait_for("requests_deferred", 2.0);
+    assert!(matches!(gauges()[..], [1.0, 2.0, used] if 0.0 < used && used < 1.0));
+    assert_eq!(["/livez", "/readyz", "/health"].map(|path| server.get(path).status), [200; 3]);
+    drop(clients);
+    server.wait_for("requests_deferred", 0.0);
+    server.wait_for("requests_processing", 0.0);
+    server.wait_for("requests_deferred", 0.0);
+    assert_eq!(gauges(), [0.0; 3]);
+}
+
 #[cfg(unix)]
 #[test]
-fn sigterm_ends_a_stream_with_an_error_and_the_log_has_no_prompt() {
-    let mut server = Server::start(&["-c", "200000"]);
+fn a_stream_that_outlasts_the_drain_gets_an_error_and_the_log_has_no_prompt() {
+    let mut server = Server::start(&["-c", "200000", "--drain-timeout", "0"]);
     assert_eq!(server.post(CHATS, ask(SKY, json!({}))).status, 200);
     let client = server.send("POST", CHATS, "", &endless(true));
     server.wait_for("requests_processing", 1.0);
