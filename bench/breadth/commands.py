@@ -1,13 +1,14 @@
 """The cases that are commands."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from bench import engines
 from bench.accuracy import prose
 from bench.breadth.cases import MEDIUM, SMALL, Bench, Case, seconds
-from bench.cap import forget
+from bench.cap import MAPPED, forget
 from bench.engines import Engine, Test
 from bench.launch import cost
 from bench.models import ModelFile
@@ -36,6 +37,9 @@ def bench_cases(bench: Bench) -> Iterator[Case]:
             is_long = test.prompt + test.depth > 1000
             ours, theirs = (partial(best, engine, model, test, is_long) for engine in pair)
             yield Case(f"{test}, {file}", ours, theirs, is_long or model.stat().st_size > 1 << 32)
+    medium, test = bench.models.get(MEDIUM), Test(decode=16)
+    ours, theirs = (partial(best, replace(engine, weight_settings=[MAPPED]), medium, test, False) for engine in pair)
+    yield Case(f"{test} with `--repack 0`, {MEDIUM}", ours, theirs)
 
 
 def tool_cases(bench: Bench) -> Iterator[Case]:

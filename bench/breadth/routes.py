@@ -48,9 +48,9 @@ def route_cases(bench: Bench) -> Iterator[Case]:
     ]
     wide: list[Request] = [
         ("penalties and top-p among 248,320 tokens", "/completion", [raw | PENALTIES]),
-        ("the same with no top-k", "/completion", [raw | PENALTIES | {"top_k": 0}]),
+        ("top-p with no top-k", "/completion", [raw | PENALTIES | {"top_k": 0}]),
     ]
-    embedded: list[Request] = [(f"embedding {n} texts", "/v1/embeddings", [{"input": texts[:n]}]) for n in [1, 200]]
+    embedded: list[Request] = [(f"embedding a list of {n}", "/v1/embeddings", [{"input": texts[:n]}]) for n in [1, 200]]
     yield from on_both(bench, SMALL, ["-c", 8192, "-np", 32], small)
     yield from on_both(bench, ModelFile("Qwen3.5-0.8B", "Q4_K_M"), ["-c", 1024, "-np", 1], wide)
     yield from on_both(bench, ModelFile("all-MiniLM-L6-v2", "Q8_0"), ["--embeddings", "-np", 16], embedded)

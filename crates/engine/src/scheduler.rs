@@ -21,7 +21,7 @@ use crate::{Config, JobId, Reuse};
 /// The most rows of prompts in a step with a reply, so that a long prompt does not hold the reply up for long.
 const ROWS_BESIDE_A_REPLY: usize = 64;
 /// What a step costs beyond its rows, roughly, in rows.
-const STEP_OVERHEAD: usize = 16;
+const STEP_OVERHEAD: usize = 8;
 
 pub struct Scheduler {
     /// Oldest first.

@@ -1,5 +1,6 @@
 //! This process's place among the ranks. MPI's own waits spin for as long as they last, so these poll and sleep.
 
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,6 +18,8 @@ const SLEEP_SHARE: u32 = 256;
 const LONGEST_SLEEP: Duration = Duration::from_millis(5);
 /// Between two pushes of a message that is under way.
 const PUSH: Duration = Duration::from_micros(200);
+/// Over TCP, MPICH 4.0 hangs at its end if one rank gets there while another still polls. So each pauses first.
+const LAST_PAUSE: Duration = Duration::from_millis(100);
 
 static WORLD: OnceLock<Result<World>> = OnceLock::new();
 
@@ -26,39 +29,36 @@ pub struct World {
     /// `None` once it has left.
     post: Mutex<Option<Post>>,
     has_sent: Condvar,
+    /// Hands the post to the thread that has started MPI, since that one must end it, and tells when it has.
+    ending: Mutex<(Sender<Post>, Receiver<Result<Mpi>>)>,
 }
 
 impl World {
     /// The first call waits for all ranks. Without `mpiexec`, there is just one.
     pub fn join() -> Result<&'static Self> {
         let start = || {
-            let mpi = Mpi::start()?;
-            let tend = || WORLD.wait().iter().for_each(Self::tend);
-            thread::Builder::new()
-                .name("vicugna-mpi".into())
-                .spawn(tend)
-                .map_err(|error| Error::Call(error.to_string()))?;
-            Ok(Self {
-                rank: mpi.rank,
-                size: mpi.size,
-                post: Mutex::new(Some(Post::new(mpi))),
-                has_sent: Condvar::new(),
-            })
+            let ((report, reports), (last_order, orders)) = (mpsc::channel(), mpsc::channel());
+            let own_thread = move || {
+                report.send(Mpi::start()).ok();
+                WORLD.wait().iter().for_each(Self::tend);
+                orders.recv().map(end).ok();
+            };
+            let thread = thread::Builder::new().name("vicugna-mpi".into()).spawn(own_thread);
+            thread.map_err(|error| Error::Call(error.to_string()))?;
+            let mpi = reports.recv().expect("it reports")?;
+            let (rank, size, ending) = (mpi.rank, mpi.size, Mutex::new((last_order, reports)));
+            Ok(Self { rank, size, post: Mutex::new(Some(Post::new(mpi))), has_sent: Condvar::new(), ending })
         };
         WORLD.get_or_init(start).as_ref().map_err(Error::clone)
     }
 
     /// Ends this process's part in the job, if it has one. If the others do not end too, its exit makes `mpiexec` kill them.
     pub fn leave() {
-        let Some(mut post) = WORLD.get().and_then(|world| world.as_ref().ok()?.lock().take()) else { return };
-        let started = Instant::now();
-        while started.elapsed() < BEAT * PATIENCE {
-            match post.leave() {
-                Ok(true) => return post.mpi.finalize(),
-                Ok(false) => thread::sleep(LONGEST_SLEEP),
-                Err(_) => return,
-            }
-        }
+        let Some(Ok(world)) = WORLD.get() else { return };
+        let (last_order, reports) = &*world.ending.lock().unwrap_or_else(PoisonError::into_inner);
+        world.lock().take().and_then(|post| last_order.send(post).ok());
+        world.has_sent.notify_one();
+        reports.recv_timeout(BEAT * PATIENCE).ok();
     }
 
     pub fn rank(&self) -> usize {
@@ -118,5 +118,15 @@ impl World {
 
     fn lock(&self) -> MutexGuard<'_, Option<Post>> {
         self.post.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn end(mut post: Post) {
+    while let Ok(have_all_left) = post.leave() {
+        if have_all_left {
+            thread::sleep(LAST_PAUSE);
+            return post.mpi.finalize();
+        }
+        thread::sleep(LONGEST_SLEEP);
     }
 }

@@ -167,7 +167,7 @@ fn by_node(program: &Program, shares: &[f64]) -> Result<Vec<usize>> {
     for (node, layer) in program.nodes.iter().zip(program.layers()) {
         // The output is work for replies and not for prompts, so half is fair to both.
         let weight = if layer == layers { 0.5 } else { 1.0 };
-        loads[layer] += weight * node.op.matrices().map(|matrix| matrix.byte_len() as f64).sum::<f64>();
+        loads[layer] += weight * node.op.matrices().map(|matrix| matrix.element_count() as f64).sum::<f64>();
     }
     let before = |list: &[f64], end: usize| list[..end].iter().sum::<f64>() / list.iter().sum::<f64>();
     let mut firsts = vec![0];

@@ -6,6 +6,8 @@ use vicugna_program::{Candidate, Outputs, Report, top_candidates};
 
 use crate::{Error, Logprobs, Result};
 
+const LIKELY_NUCLEUS: usize = 256;
+
 /// One row of a step's outputs.
 #[derive(Clone, Copy)]
 pub enum Logits<'a> {
@@ -65,9 +67,11 @@ impl Candidates {
     /// Gives a new logit to each token that `changes` lists, in the order of their ids. Results stay finite.
     pub fn adjust<T: Copy>(&mut self, changes: &[(u32, T)], change: impl Fn(f64, T) -> f64) {
         let apply = |candidate: &mut Candidate, by: T| candidate.logit = finite(change(candidate.logit.into(), by));
-        let stands_at_id = |&(token, _): &(u32, T)| self.list.get(token as usize).is_some_and(|it| it.token == token);
-        if changes.iter().all(stands_at_id) {
-            changes.iter().for_each(|&(token, by)| apply(&mut self.list[token as usize], by));
+        if self.list.is_sorted_by_key(|candidate| candidate.token) {
+            for &(token, by) in changes {
+                let place = self.list.binary_search_by_key(&token, |candidate| candidate.token);
+                place.into_iter().for_each(|place| apply(&mut self.list[place], by));
+            }
             return;
         }
         for candidate in &mut self.list {
@@ -121,7 +125,8 @@ impl Candidates {
         // The first `short` are too few and the first `enough` suffice.
         let (mut short, mut enough) = (0, self.list.len());
         while enough - short > 1 {
-            let half = (enough - short) / 2;
+            // A few tokens mostly have the mass, so the first cut is near the front.
+            let half = ((enough - short) / 2).min(if short == 0 { LIKELY_NUCLEUS } else { usize::MAX });
             let (first, ..) = self.list[short..enough].select_nth_unstable_by(half, &order);
             let gained: f64 = first.iter().map(|candidate| softmax.probability(candidate)).sum();
             if gained >= missing && short + half >= min_keep {

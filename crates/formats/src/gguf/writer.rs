@@ -100,6 +100,12 @@ impl Writer {
         Ok(())
     }
 
+    /// Waits until the rows so far are on the disk. Other threads write on meanwhile, and less is left for the end.
+    pub fn sync(&self) -> Result<()> {
+        let file = self.output.lock().expect("no writing thread has panicked").pending.file.try_clone();
+        file.and_then(|file| file.sync_data()).map_err(failed(&self.path))
+    }
+
     /// Flushes the file to disk and gives it its name.
     ///
     /// # Panics

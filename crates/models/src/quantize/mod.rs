@@ -27,6 +27,8 @@ use vicugna_formats::{Checkpoint, Format, Tensor};
 
 /// The weights that a thread converts at a time, which bounds its memory.
 const BATCH_WEIGHTS: usize = 1 << 20;
+/// The disk catches up after this many, so that it works while the threads do.
+const SYNC_WEIGHTS: u64 = 1 << 24;
 /// The revision of ggml's block layouts that we write.
 const QUANTIZATION_VERSION: u32 = 2;
 
@@ -92,6 +94,10 @@ pub fn quantize(
     in_parallel(&batches(model), options.threads, convert, |weights| {
         done += weights;
         progress(Progress { done, total });
+        if done % SYNC_WEIGHTS < weights {
+            writer.sync()?;
+        }
+        Ok(())
     })?;
     Ok(writer.finish()?)
 }
@@ -125,7 +131,7 @@ fn in_parallel<Job: Sync>(
     jobs: &[Job],
     threads: Option<usize>,
     work: impl Fn(&Job) -> Result<u64, Error> + Sync,
-    mut report: impl FnMut(u64),
+    mut report: impl FnMut(u64) -> Result<(), Error>,
 ) -> Result<(), Error> {
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let next = AtomicUsize::new(0);
@@ -136,6 +142,6 @@ fn in_parallel<Job: Sync>(
             // Sending fails once the receiver has met an error and left.
             scope.spawn(move || claimed.try_for_each(|result| sender.send(result).ok()));
         }
-        results.into_iter().try_for_each(|result| result.map(&mut report))
+        results.into_iter().try_for_each(|result| result.and_then(&mut report))
     })
 }

@@ -66,10 +66,8 @@ impl OpenVino {
         // Left alone, GPUs and some CPUs would round every value to 16 bits, which some models overflow.
         properties.extend((!self.is_npu()).then(|| ("INFERENCE_PRECISION_HINT", "f32".into())));
         properties.extend(self.threads.map(|threads| ("INFERENCE_NUM_THREADS", threads.to_string())));
-        // In 2026.5, this optimisation crashes on some graphs.
-        properties.extend(
-            (self.device == "CPU" && std::env::var_os("SNIP").is_none()).then(|| ("SNIPPETS_MODE", "DISABLE".into())),
-        );
+        // In 2026.5, this optimisation crashes on some graphs of fixed shapes.
+        properties.extend((self.device == "CPU" && self.fixes_shapes).then(|| ("SNIPPETS_MODE", "DISABLE".into())));
         self.core.compile(&text(Some(graph))?, &self.device, &properties, shapes)
     }
 

@@ -1,7 +1,9 @@
 //! BPE with a list of merges, which GGUF calls `gpt2`. In most vocabularies it works on bytes.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
+use hashbrown::HashMap;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 use vicugna_formats::Metadata;
 
@@ -12,6 +14,8 @@ use super::sentencepiece::{self, SPACE};
 use super::split::{Pattern, split};
 use super::vocabulary::Vocabulary;
 use crate::{Result, keys};
+
+const MOST_KNOWN_WORDS: usize = 1 << 16;
 
 /// The character that spells each byte: itself if it is visible in Latin-1, or else the next one from U+0100 on.
 const LETTERS: [char; 256] = {
@@ -62,7 +66,7 @@ impl Bpe {
         let text = if self.composes && !is_nfc(text) { Cow::Owned(text.nfc().collect()) } else { Cow::Borrowed(text) };
         let text = self.rule.prepare.map_or(Cow::Borrowed(&*text), |prepare| prepare(&text).into());
         let (mut merger, mut spelled, mut key) = (Merger::default(), String::new(), String::new());
-        split(&self.patterns, &text, &mut |word| {
+        let mut encode_word = |word: &str, ids: &mut Vec<u32>| {
             spelled.clear();
             match self.rule.spelling {
                 Spelling::Bytes => spelled.extend(word.bytes().filter_map(|byte| self.letters[usize::from(byte)])),
@@ -89,6 +93,16 @@ impl Bpe {
                     }
                     None => ids.extend(symbol.matches(|_| true).filter_map(|letter| vocabulary.text_id(letter))),
                 }
+            }
+        };
+        // Where each word's ids are already. Most words of a long text have come before.
+        let mut known = HashMap::<&str, Range<usize>>::new();
+        split(&self.patterns, &text, &mut |word| match known.get(word) {
+            Some(earlier) => ids.extend_from_within(earlier.clone()),
+            None => {
+                let start = ids.len();
+                encode_word(word, ids);
+                known.extend((known.len() < MOST_KNOWN_WORDS).then_some((word, start..ids.len())));
             }
         });
     }

@@ -51,7 +51,7 @@ impl Pattern {
 }
 
 /// Hands `word` the matches and the stretches between them, in order, each cut further by the later patterns.
-pub fn split(patterns: &[Pattern], mut text: &str, word: &mut impl FnMut(&str)) {
+pub fn split<'a>(patterns: &[Pattern], mut text: &'a str, word: &mut impl FnMut(&'a str)) {
     if text.is_empty() {
         return;
     }

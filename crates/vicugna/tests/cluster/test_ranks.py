@@ -84,7 +84,7 @@ class Ranks(unittest.TestCase):
                 self.assertEqual(job.returncode, 0, job.log)
 
     def test_run_and_bench_print_once(self):
-        outcome = finish(mpiexec(2, BINARY, "run", CHAT, *SKY))
+        outcome = finish(["env", "UCX_TLS=tcp", "MPIR_CVAR_NOLOCAL=1", *mpiexec(2, BINARY, "run", CHAT, *SKY)])
         self.assertEqual((outcome.returncode, outcome.stdout), (0, ANSWER), outcome.stderr)
         outcome = finish(mpiexec(2, BINARY, "bench", CHAT, "-p", "90", "-n", "4", "-ub", "16,512", "-o", "json"))
         self.assertEqual((outcome.returncode, len(json.loads(outcome.stdout))), (0, 4), outcome.stderr)

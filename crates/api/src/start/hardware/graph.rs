@@ -15,7 +15,11 @@ use crate::{Device, GraphApi, Result, Unit, available_memory, processor_name};
 pub fn may_be_there(api: GraphApi) -> bool {
     match api {
         GraphApi::Ascend => Ascend::count() > 0,
-        GraphApi::OpenVino => cfg!(all(windows, target_arch = "x86_64")) || Path::new("/dev/accel").exists(),
+        GraphApi::OpenVino if cfg!(windows) => {
+            // Intel's drivers bring Level Zero's loader.
+            std::env::var_os("SystemRoot").is_some_and(|root| Path::new(&root).join("System32/ze_loader.dll").exists())
+        }
+        GraphApi::OpenVino => Path::new("/dev/accel").exists(),
     }
 }
 
