@@ -1,6 +1,9 @@
 //! Prompts given as text or ids, and the routes between the two.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
+use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 use vicugna_api::text::Encoding;
 use vicugna_api::{Error, Prompt, Settings, engine};
@@ -56,7 +59,7 @@ fn known(model: &Served, id: u64) -> Result<u32, Failure> {
     u32::try_from(id).ok().filter(|&id| (id as usize) < size).ok_or_else(unknown)
 }
 
-pub async fn tokenize(Call { model, mut body, .. }: Call) -> Result<Json<Value>, Failure> {
+pub async fn tokenize(Call { model, mut body, .. }: Call) -> Result<Response, Failure> {
     off_thread(move || {
         let encoding = Encoding {
             add_special: body.flag("add_special")?,
@@ -67,9 +70,13 @@ pub async fn tokenize(Call { model, mut body, .. }: Call) -> Result<Json<Value>,
             let bytes = model.service.language().tokenizer.piece(id);
             json!({ "id": id, "piece": str::from_utf8(bytes).map_or_else(|_| Value::from(bytes), Value::from) })
         };
-        let tokens =
-            if body.flag("with_pieces")? { ids.into_iter().map(with_piece).collect() } else { Value::from(ids) };
-        Ok(Json(Value::from_iter([("tokens", tokens)])))
+        // As JSON values, plain ids would take many times the memory.
+        Ok(match body.flag("with_pieces")? {
+            true => {
+                Json(Value::from_iter([("tokens", Value::from_iter(ids.into_iter().map(with_piece)))])).into_response()
+            }
+            false => Json(BTreeMap::from([("tokens", ids)])).into_response(),
+        })
     })
     .await
 }
