@@ -51,6 +51,20 @@ fn graphs_conform_in_ascends_dialect() {
     conforms(ascend(), |_| true);
 }
 
+#[test]
+#[ignore = "needs OpenVINO"]
+fn graphs_hide_no_nan_of_a_query_or_of_an_earlier_key_or_value() {
+    for (broken, expected) in [(0, [false, true, false]), (1, [false, true, true]), (2, [false, true, true])] {
+        let net = Builder::new();
+        let second = |part| if part == broken { f32::NAN } else { 1.0 };
+        let [queries, keys, values] =
+            [0, 1, 2].map(|part| net.embed(&Tensor::from_f32("table", &[2, 1], &[1.0, second(part)])));
+        let program = net.finish(queries.attend(net.cache(keys, values, 1, None), 1.0)).unwrap();
+        let rows = run_alone(&Onnx::new(openvino(), None), &program, &[0, 1, 0]).unwrap();
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| row.is_nan())), expected, "{broken}");
+    }
+}
+
 /// `[1, 2]` through three matrices, which multiply by `first`, 2 and 4.
 fn chain(first: f32) -> Program {
     let net = Builder::new();

@@ -176,6 +176,8 @@ impl Lowering<'_> {
         let mask = self.masks.entry((mask, group)).or_insert_with_key(repeated);
         let [keys, values] = &self.caches[&attend.cache];
 
+        // OpenVINO's attention turns NaN into zero. This brings back that of a query, and the host that of the cache.
+        let nan_or_zero = graph.reduce("ReduceMean", &graph.op("Sub", &[queries, queries]));
         let queries = graph.reshape(queries, &[None, Some(heads * group), Some(key_width)]);
         let queries =
             graph.reshape(&graph.transpose(&queries, &[1, 0, 2]), &[Some(heads), Some(1), None, Some(key_width)]);
@@ -192,6 +194,6 @@ impl Lowering<'_> {
             }
         };
         let y = graph.reshape(&y, &[Some(heads * group), None, Some(value_width)]);
-        graph.reshape(&graph.transpose(&y, &[1, 0, 2]), &[None, Some(width)])
+        graph.add(&graph.reshape(&graph.transpose(&y, &[1, 0, 2]), &[None, Some(width)]), &nan_or_zero)
     }
 }

@@ -107,11 +107,14 @@ impl Machine {
         let Export { feeds, tables, pasts, .. } = &self.export;
         let inputs = Vec::from_iter(feeds.iter().map(|feed| span.feed(feed, tables)));
         let count = self.program.results().count();
-        let outputs = self.session.run(&inputs, count + usize::from(!pasts.is_empty()))?;
+        let mut outputs = self.session.run(&inputs, count + usize::from(!pasts.is_empty()))?;
+        self.pages.write(&span, outputs.get(count).map_or(&[], Vec::as_slice));
+        if self.pages.is_broken(&span) {
+            outputs.iter_mut().for_each(|output| output.fill(f32::NAN));
+        }
         for ((result, output), value) in results.iter_mut().zip(&outputs).zip(self.program.results()) {
             result.extend_from_slice(&output[..span.wanted().len() * self.program.shape(value).width]);
         }
-        self.pages.write(&span, outputs.get(count).map_or(&[], Vec::as_slice));
         self.held =
             Some(Held { tables: span.sequence.pages.clone(), end: span.positions.end, stretches: span.stretches });
         Ok(())
